@@ -1,0 +1,37 @@
+"""The exceptions that eltc raises."""
+
+
+class Error(Exception):
+    """Base of every error that eltc raises."""
+
+
+class ShapeError(Error, ValueError):
+    """Shapes that do not broadcast, or do not match a signature."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument whose value is not accepted."""
+
+
+class DTypeError(Error, TypeError):
+    """An element type that an op or a signature does not accept."""
+
+
+class TraceError(Error):
+    """A function did something that a kernel cannot express."""
+
+
+class TargetError(Error):
+    """An unknown or invalid target, or one that lacks what a kernel needs."""
+
+
+class CompileError(Error):
+    """The compiler is missing, or it failed."""
+
+
+class ArtifactError(Error):
+    """A file that is not an intact eltc artifact, or that this machine cannot run."""
+
+
+class DeviceError(Error):
+    """A device that is missing, or that failed while it ran a kernel."""
