@@ -218,3 +218,8 @@ def repeat_while(
     following = (select(running, new, old) for new, old in zip(step(*state), state, strict=True))
     loop = Value("loop", (*initial, *state, running, *following), BOOL, len(state))
     return tuple(Value("result", (loop,), value.dtype, i) for i, value in enumerate(initial))
+
+
+def relaxable(x: Value) -> Value:
+    """Marks a product or quotient that `fast=True` may fuse, or compute with a reciprocal."""
+    return Value(x.primitive, x.args, x.dtype, "relaxable")

@@ -1,0 +1,127 @@
+"""The op record, and the immutable typed graph that tracing builds from such records.
+
+A graph knows types and ranks but no sizes, so one trace serves every shape.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from eltc import dtypes
+from eltc.dtypes import DType, OperandType
+from eltc.geometry import Attrs, Condition, Geometry, ShapeChecker
+from eltc.symbolic import Shape
+from eltc.weak import Fit
+
+if TYPE_CHECKING:
+    from eltc.scalar.values import Value
+
+T = TypeVar("T")
+
+
+class Typing(NamedTuple):
+    """The types that an op converts its operands to, and the type of its result."""
+
+    operands: tuple[DType, ...]
+    result: DType
+    fits: tuple[Fit, ...] = ()  # for operands that are numbers; `Fit.EXACT` where left out
+
+
+class Rule(NamedTuple):
+    """Which types an op accepts. `resolve` raises TypeError for a combination that it does not."""
+
+    accepts: tuple[DType, ...]
+    resolve: Callable[[Sequence[OperandType], Attrs], Typing]
+
+
+@dataclass(frozen=True)
+class Op:
+    """All that eltc knows about one op."""
+
+    name: str
+    family: str
+    function: Callable[..., Any]  # the public function, as it runs inside a trace
+    rule: Rule
+    # Both are None for an op whose `function` only calls other ops. Each gets the operands, converted to
+    # the types of the `Typing`, and the attributes as keywords.
+    lower: Callable[..., Value] | None = None
+    reference: Callable[..., Any] | None = None
+    ulp: float = 0  # the error bound; 0 means NumPy's bits
+    geometry: Geometry = field(default_factory=Geometry)
+
+
+OPS: dict[str, Op] = {}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """An argument, a constant, or an op applied to other nodes."""
+
+    dtype: DType
+    ndim: int
+    label: str  # for messages: the argument's name, or the op that the user called
+    weak: bool = False  # a Python number, or computed from such numbers alone
+    number: bool = False  # known before the kernel starts: weak, a NumPy scalar, or a 0-d constant
+    constant: Any = None
+    op: Op | None = None
+    inputs: tuple[Node, ...] = ()
+    attrs: Attrs = field(default_factory=dict)
+    typing: Typing | None = None
+
+    @property
+    def operand_type(self) -> OperandType:
+        return (int if self.dtype == dtypes.I64 else float) if self.weak else self.dtype
+
+    @property
+    def is_argument(self) -> bool:
+        return self.op is None and self.constant is None
+
+    def name_at(self, position: int) -> str:
+        """What a message calls this node when it is an op's operand."""
+        return self.label if self.is_argument else f"operand {position + 1}"
+
+    def conversion(self, position: int) -> tuple[DType, Fit, str]:
+        """The last three arguments of `weak.fit` for an operand."""
+        assert self.typing is not None
+        how = self.typing.fits[position] if self.typing.fits else Fit.EXACT
+        return self.typing.operands[position], how, f"{self.label}, {self.inputs[position].name_at(position)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    arguments: tuple[Node, ...]
+    nodes: tuple[Node, ...]  # all that the results depend on, each after its inputs
+    results: tuple[Node, ...]
+    returns_tuple: bool
+
+    def shapes(self, argument_shapes: Sequence[Shape]) -> tuple[dict[Node, Shape], list[Condition]]:
+        """The shape of every node, and what remains to be checked about dynamic sizes."""
+        shapes = dict(zip(self.arguments, argument_shapes))
+        conditions: list[Condition] = []
+        for node in self.nodes:
+            if node.op is not None:
+                operands = [shapes[operand] for operand in node.inputs]
+                names = [operand.name_at(position) for position, operand in enumerate(node.inputs)]
+                check = ShapeChecker(node.label, names, operands, conditions)
+                shapes[node] = node.op.geometry.shape(operands, node.attrs, check)
+            elif node.constant is not None:
+                shapes[node] = node.constant.shape if node.ndim else ()
+        return shapes, conditions
+
+
+def post_order(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[T]:
+    """Everything reachable from `roots`, each once and after its children. It does not recurse."""
+    order: list[T] = []
+    seen: set[T] = set()
+    stack: list[tuple[Any, Any]] = [(None, iter(roots))]
+    while stack:
+        for child in stack[-1][1]:
+            if child not in seen:
+                seen.add(child)
+                stack.append((child, iter(children(child))))
+                break
+        else:
+            order.append(stack.pop()[0])
+    return order[:-1]

@@ -1,0 +1,10 @@
+"""The stated limits. Input past one is refused at once."""
+
+MAX_RANK = 64  # NumPy's own
+MAX_NARY_INPUTS = 256
+MAX_ARGUMENTS = 1024
+MAX_RESULTS = 256
+MAX_GRAPH_OPS = 20_000
+MAX_NAMED_DIMENSIONS = 12  # of one export: each takes push constants, of which Vulkan promises 128 bytes
+MAX_NAME_LENGTH = 200
+MAX_EXPRESSION_LENGTH = 100_000

@@ -1,0 +1,81 @@
+"""Activations that are built on the exponential or the error function."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from eltc.dtypes import Array
+from eltc.errors import ArgumentError
+from eltc.ops.activations import FAMILY
+from eltc.ops.define import elementwise, operation
+from eltc.ops.elementary import in_float64
+from eltc.ops.rules import FLOATING
+from eltc.scalar import elementary
+from eltc.scalar.casts import widen
+from eltc.scalar.values import Value
+from eltc.tracing import apply
+
+
+def _sigmoid(x: Array) -> Any:
+    return np.where(x < 0, np.exp(x), 1) / (1 + np.exp(-np.abs(x)))
+
+
+def _gated(x: Array, gate: Array) -> Any:
+    """x · gate, with the limit 0 where the gate closes on an infinite x."""
+    return np.where(gate == 0, np.copysign(0, x), x * gate)
+
+
+@elementwise(FAMILY, FLOATING, reference=in_float64(lambda x, a: np.where(x >= 0, x, a * np.expm1(x))), ulp=4)
+def elu(x: Value, alpha: Any = 1) -> Value:
+    """x where x >= 0, and alpha · (exp(x) - 1) elsewhere."""
+    return elementary.elu(x, alpha)
+
+
+@elementwise(FAMILY, FLOATING, reference=in_float64(_sigmoid), ulp=4)
+def sigmoid(x: Value) -> Value:
+    """1 / (1 + exp(-x))."""
+    return elementary.sigmoid(x)
+
+
+@elementwise(FAMILY, FLOATING, reference=in_float64(lambda x, slope: _gated(x, _sigmoid(slope * x))), ulp=8)
+def swish(x: Value, slope: Any = 1) -> Value:
+    """x · sigmoid(slope · x)."""
+    return elementary.swish(x, slope)
+
+
+@elementwise(FAMILY, FLOATING, reference=in_float64(lambda x: np.logaddexp(0, x)), ulp=4)
+def softplus(x: Value) -> Value:
+    """log(1 + exp(x))."""
+    return elementary.softplus(x)
+
+
+def _mish(x: Array, threshold: Array) -> Any:
+    return np.where(x > threshold, x, _gated(x, np.tanh(np.logaddexp(0, x))))
+
+
+@elementwise(FAMILY, FLOATING, reference=in_float64(_mish), ulp=8)
+def mish(x: Value, threshold: Any = 20) -> Value:
+    """x · tanh(softplus(x)), or x above the threshold."""
+    return elementary.mish(x, threshold)
+
+
+def _lower_gelu(x: Value, approximate: str, dtype: str | None = None) -> Value:
+    return (elementary.gelu_tanh if approximate == "tanh" else elementary.gelu)(widen(x))
+
+
+def _gelu(x: Array, approximate: str, dtype: str | None = None) -> Any:
+    x = x.astype(np.float64)
+    if approximate == "tanh":
+        return _gated(x, _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)))
+    return _gated(x, np.vectorize(math.erfc, otypes=[np.float64])(-x / math.sqrt(2)) / 2)
+
+
+@operation(FAMILY, FLOATING, lower=_lower_gelu, reference=_gelu, ulp=8)
+def gelu(x: Any, approximate: str = "none", *, dtype: Any = None) -> Any:
+    """x · (1 + erf(x / √2)) / 2, or its tanh form with `approximate="tanh"`."""
+    if not isinstance(approximate, str) or approximate not in ("none", "tanh"):
+        raise ArgumentError(f'gelu: approximate is {approximate!r}; accepted: "none", "tanh"')
+    return apply("gelu", x, approximate=approximate, dtype=dtype)
