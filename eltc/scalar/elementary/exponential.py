@@ -1,0 +1,112 @@
+"""exp, exp2 and expm1, and the reduction exp(x) = 2ⁿ·exp(r) that other functions share."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from eltc.dtypes import DType
+from eltc.scalar.elementary.coefficients import EXP, EXP2, EXPM1, LN2
+from eltc.scalar.elementary.floats import clamp, exponent_bias, mantissa_bits, polynomial, raw, rounder
+from eltc.scalar.values import Value, bitcast, copy_sign, fabs, greater, lesser, mad, select
+
+
+class Reduced(NamedTuple):
+    """x as n·ln(2) + r, where |r| <= ln(2)/2 and r = head + n·(the low part of -ln 2)."""
+
+    field: Value  # a float whose low bits hold n plus an offset
+    n: Value
+    head: Value
+
+    @property
+    def r(self) -> Value:
+        return mad(self.n, -LN2[self.n.dtype][1], self.head)
+
+    @property
+    def tail(self) -> Value:
+        """r - head."""
+        return self.n * -LN2[self.n.dtype][1]
+
+
+def reduce(x: Value, offset: int) -> Reduced:
+    shift = rounder(x.dtype) + offset
+    field = mad(x, 1 / math.log(2), shift)
+    n = field - shift
+    return Reduced(field, n, mad(n, -LN2[x.dtype][0], x))
+
+
+def power_of_two(field: Value) -> Value:
+    """2ⁿ from a field whose offset is the bias. It is 0 for n = -bias."""
+    return bitcast(raw(field) << mantissa_bits(field.dtype), field.dtype)
+
+
+def two_factors(field: Value) -> tuple[Value, Value]:
+    """2ⁿ as a product, from a field whose offset is twice the bias, so that n has twice the range."""
+    first = raw(field) >> 1 << mantissa_bits(field.dtype)
+    return bitcast(first, field.dtype), bitcast(raw(power_of_two(field)) - first, field.dtype)
+
+
+def scale(x: Value, field: Value) -> Value:
+    """x·2ⁿ, from a field as for `two_factors`."""
+    first, second = two_factors(field)
+    return x * first * second
+
+
+def exp_near_zero(r: Value, factor: float = 1) -> Value:
+    """factor·exp(r) for a reduced r. A factor that is a power of two costs nothing."""
+    return polynomial(r, [factor * coefficient for coefficient in (1, 1, *EXP[r.dtype])])
+
+
+def curvature(r: Value, addend: Value) -> Value:
+    """exp(r) - 1 - r + addend for a reduced r."""
+    return mad(r * r, polynomial(r, EXPM1[r.dtype]), addend)
+
+
+def saturation(dtype: DType) -> float:
+    """Beyond this on either side, even a quarter of exp(x) is infinite or four times it is subnormal."""
+    return (exponent_bias(dtype) + 4) * math.log(2)
+
+
+def vanishing(dtype: DType, headroom: int = 0) -> float:
+    """The x for which 2^(n + headroom) is 0 in `power_of_two`."""
+    return -(exponent_bias(dtype) + headroom) * math.log(2)
+
+
+def usable_error(error: Value) -> Value:
+    """The low part of an argument, or 0 where it is large or NaN because the argument is out of range."""
+    return select(fabs(error) < 2.0**-7, error, 0)
+
+
+def exp_of_negative(x: Value) -> Value:
+    """exp(x) for x <= 0."""
+    reduced = reduce(greater(vanishing(x.dtype), x), exponent_bias(x.dtype))
+    return exp_near_zero(reduced.r) * power_of_two(reduced.field)
+
+
+def expm1_of_negative(x: Value) -> Value:
+    """exp(x) - 1 for x < 0."""
+    reduced = reduce(greater(vanishing(x.dtype), x), exponent_bias(x.dtype))
+    r, power = reduced.r, power_of_two(reduced.field)
+    return mad(curvature(r, r), power, power - 1)
+
+
+def exp(x: Value) -> Value:
+    limit = saturation(x.dtype)
+    reduced = reduce(clamp(x, -limit, limit), 2 * exponent_bias(x.dtype))
+    return scale(exp_near_zero(reduced.r), reduced.field)
+
+
+def exp2(x: Value) -> Value:
+    bias = exponent_bias(x.dtype)
+    x, shift = clamp(x, -bias - 2, bias + 2), rounder(x.dtype) + 2 * bias
+    field = x + shift
+    return scale(polynomial(x - (field - shift), (1, *EXP2[x.dtype])), field)
+
+
+def expm1(x: Value) -> Value:
+    bias, negligible = exponent_bias(x.dtype), mantissa_bits(x.dtype) + 8
+    reduced = reduce(clamp(x, -negligible * math.log(2), saturation(x.dtype)), 2 * bias)
+    inverse = power_of_two(rounder(x.dtype) + bias - lesser(negligible, reduced.n))
+    # 2ⁿ·(1 - 2⁻ⁿ + exp(r) - 1), summed so that what cancels is exact.
+    total = ((1 - inverse) + reduced.head) + curvature(reduced.r, reduced.tail)
+    return copy_sign(scale(total, reduced.field), x)

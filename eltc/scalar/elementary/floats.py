@@ -1,0 +1,85 @@
+"""Building blocks: the layout of a float, polynomials, and sums that keep their rounding error."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from eltc import dtypes
+from eltc.dtypes import DType
+from eltc.scalar.values import Operand, Value, bitcast, const, greater, lesser, mad
+
+# Longer polynomials run as two chains, since one chain leaves a CPU waiting for each step.
+_LONGEST_CHAIN = 8
+
+
+def mantissa_bits(dtype: DType) -> int:
+    return int(np.finfo(dtype).nmant)
+
+
+def exponent_bias(dtype: DType) -> int:
+    return int(np.finfo(dtype).maxexp) - 1
+
+
+def smallest_normal(dtype: DType) -> float:
+    return float(np.finfo(dtype).smallest_normal)
+
+
+def rounder(dtype: DType) -> float:
+    """Adding this rounds a small number to an integer, which the low bits of the sum then hold."""
+    return 1.5 * 2.0 ** mantissa_bits(dtype)
+
+
+def raw(x: Value) -> Value:
+    """The bits of `x` as an unsigned integer."""
+    return bitcast(x, dtypes.unsigned_like(x.dtype))
+
+
+def sign_of(x: Value) -> Value:
+    """The bits of `x` with all but the sign cleared."""
+    return raw(x) & raw(const(-0.0, x.dtype))
+
+
+def flip_sign(x: Value, sign: Value) -> Value:
+    """-x where `sign`, a result of `sign_of`, is set."""
+    return bitcast(raw(x) ^ sign, x.dtype)
+
+
+def negative_abs(x: Value) -> Value:
+    return bitcast(raw(x) | raw(const(-0.0, x.dtype)), x.dtype)
+
+
+def clamp(x: Value, low: float, high: float) -> Value:
+    """Keeps a NaN."""
+    return lesser(high, greater(low, x))
+
+
+def _horner(x: Value, coefficients: Sequence[Operand]) -> Value:
+    *lower, last = coefficients
+    total = last if isinstance(last, Value) else const(last, x.dtype)
+    for coefficient in reversed(lower):
+        total = mad(total, x, coefficient)
+    return total
+
+
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+    """The coefficients start at the constant term."""
+    if len(coefficients) <= _LONGEST_CHAIN + 1:
+        return _horner(x, coefficients)
+    # The first terms decide the rounding error, which is smallest in a single chain.
+    square = x * x
+    rest = mad(_horner(square, coefficients[3::2]), x, _horner(square, coefficients[2::2]))
+    return _horner(x, [*coefficients[:2], rest])
+
+
+def odd_series(x: Value, coefficients: Sequence[float]) -> Value:
+    """x + x³·P(x²)."""
+    square = x * x
+    return mad(x * square, polynomial(square, coefficients), x)
+
+
+def ordered_sum(large: Operand, small: Value) -> tuple[Value, Value]:
+    """`two_sum` in half the steps, where `large` is zero or has no lower exponent than `small`."""
+    total = large + small
+    return total, (large - total) + small

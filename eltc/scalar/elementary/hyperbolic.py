@@ -1,0 +1,36 @@
+"""sinh, cosh and tanh."""
+
+from __future__ import annotations
+
+from eltc.scalar.elementary import exponential
+from eltc.scalar.elementary.coefficients import SINH, TANH
+from eltc.scalar.elementary.floats import exponent_bias, flip_sign, odd_series, ordered_sum, sign_of
+from eltc.scalar.values import Value, fabs, lesser, mad, select
+
+# tanh rounds to 1 from here on, in either type.
+_TANH_LIMIT = 20
+
+
+def _half_exp(x: Value) -> Value:
+    """exp(x)/2 for x >= 0, rounded little more than once. It is finite a little longer than exp(x) is."""
+    reduced = exponential.reduce(lesser(exponential.saturation(x.dtype), x), 2 * exponent_bias(x.dtype) - 1)
+    high, low = ordered_sum(1, reduced.head)
+    return exponential.scale(high + exponential.curvature(reduced.r, reduced.tail + low), reduced.field)
+
+
+def sinh(x: Value) -> Value:
+    size = fabs(x)
+    half = _half_exp(size)
+    return flip_sign(select(size < 1, odd_series(size, SINH[x.dtype]), half - 0.25 / half), sign_of(x))
+
+
+def cosh(x: Value) -> Value:
+    half = _half_exp(fabs(x))
+    return half + 0.25 / half
+
+
+def tanh(x: Value) -> Value:
+    size = lesser(_TANH_LIMIT, fabs(x))
+    reduced = exponential.reduce(size + size, exponent_bias(x.dtype))
+    total = mad(exponential.exp_near_zero(reduced.r), exponential.power_of_two(reduced.field), 1)
+    return flip_sign(select(size < 0.625, odd_series(size, TANH[x.dtype]), 1 - 2 / total), sign_of(x))
