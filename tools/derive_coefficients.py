@@ -232,7 +232,7 @@ def scaled_erfc(x: Real) -> Real:
 
 
 def error_functions(form: Format) -> Iterator[Entry]:
-    full, saturation, underflow = form.precision, form.pick(3.9375, 6.0), form.pick(9.5, 27.0)
+    full, saturation, underflow = form.precision, form.pick(3.9375, 6.0), form.pick(10.25, 27.5)
     yield fit(
         form,
         "ERF",
@@ -257,12 +257,12 @@ def error_functions(form: Format) -> Iterator[Entry]:
         x = 3 * (1 + t) / (1 - t)
         return scaled_erfc(x) * (x + 0.4375)
 
-    yield Entry("ERFC_LIMIT", "Where erfc is no longer a normal number", [underflow])
+    yield Entry("ERFC_LIMIT", "Where erfc rounds to 0", [underflow])
     yield fit(
         form,
         "ERFC",
         "erfc(x) = exp(-x²)·(9/16 + P((x - 3)/(x + 3)))/(x + 7/16) from 1/2 to ERFC_LIMIT",
-        (10, 23),
+        (10, 22),
         (mp.mpf(-5) / 7, mp.mpf(underflow - 3) / (underflow + 3)),
         lambda t: flattened(t) - 0.5625,
         lambda t: 1 / flattened(t),

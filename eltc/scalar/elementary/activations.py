@@ -24,8 +24,9 @@ from eltc.scalar.elementary.floats import (
 )
 from eltc.scalar.values import Value, const, fabs, greater, is_nan, lesser, mad, select, two_product
 
-# x·exp(x) is a normal number for this many binades after exp(x) no longer is.
-_HEADROOM = 12
+# x·exp(x) is a normal number for this many binades after exp(x) no longer is. It is odd, as the bias is,
+# so that both ways of computing swish round a tie in the reduction alike and give the same bits.
+_HEADROOM = 13
 # tanh(softplus(x)) rounds to 1 from here on, in either type.
 _MISH_LIMIT = 20
 

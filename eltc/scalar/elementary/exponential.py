@@ -63,8 +63,8 @@ def curvature(r: Value, addend: Value) -> Value:
 
 
 def saturation(dtype: DType) -> float:
-    """Beyond this on either side, even a quarter of exp(x) is infinite or four times it is subnormal."""
-    return (exponent_bias(dtype) + 4) * math.log(2)
+    """Beyond this on either side, exp(x) rounds to 0 or overflows by far."""
+    return (exponent_bias(dtype) + mantissa_bits(dtype) + 2) * math.log(2)
 
 
 def vanishing(dtype: DType, headroom: int = 0) -> float:
@@ -98,7 +98,7 @@ def exp(x: Value) -> Value:
 
 def exp2(x: Value) -> Value:
     bias = exponent_bias(x.dtype)
-    x, shift = clamp(x, -bias - 2, bias + 2), rounder(x.dtype) + 2 * bias
+    x, shift = clamp(x, -bias - mantissa_bits(x.dtype) - 2, bias + 2), rounder(x.dtype) + 2 * bias
     field = x + shift
     return scale(polynomial(x - (field - shift), (1, *EXP2[x.dtype])), field)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from itertools import pairwise
 
 from eltc import dtypes
 from eltc.scalar.elementary.coefficients import (
@@ -60,7 +61,7 @@ def _window(table: tuple[int, ...], start: Value) -> list[Value]:
     words = [const(word, start.dtype) for word in table[:4]]
     for i in range(1, len(table) - 3):
         words = [select(equal(index, i), new, old) for new, old in zip(table[i : i + 4], words)]
-    return [word << shift | following >> 1 >> width - 1 - shift for word, following in zip(words, words[1:])]
+    return [word << shift | following >> 1 >> width - 1 - shift for word, following in pairwise(words)]
 
 
 def _reduce_huge(x: Value) -> tuple[Value, Value, Value]:
