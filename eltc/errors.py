@@ -35,3 +35,7 @@ class ArtifactError(Error):
 
 class DeviceError(Error):
     """A device that is missing, or that failed while it ran a kernel."""
+
+
+class CallError(ArgumentError, TypeError):
+    """Arguments that do not fit a function's parameters, which Python reports as a TypeError."""

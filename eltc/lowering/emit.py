@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from eltc import dtypes, symbolic
 from eltc.dtypes import DType
+from eltc.errors import TargetError
 from eltc.lowering.emit_dispatch import Context, Executable, emit_dispatch
 from eltc.lowering.indexing import IndexCode
 from eltc.lowering.linearize import element_type
 from eltc.lowering.plan import Code, Plan
 from eltc.lowering.unfold import Buffer
-from eltc.runtime.executable import entry_name
+from eltc.runtime.program import entry_name
 from eltc.signature import Signature
 from eltc.symbolic import Shape
 from eltc.targets import Target
@@ -35,18 +36,32 @@ def emit_module(functions: Sequence[Function], target: Target) -> Context:
     for function in functions:
         calls: dict[int, Executable] = {}
         for dispatch in function.code.dispatches:
-            executable = calls[len(module["executables"])] = emit_dispatch(dispatch, target, function.code.fast)
+            executable = calls[len(module["executables"])] = emit_dispatch(
+                dispatch, target, function.code.fast
+            )
             module["executables"].append(executable.context)
         embedded: dict[Buffer, Context] = {}
         for buffer in function.code.buffers:
             if buffer.role == "constant" and function.plan is not None:
                 data = function.plan.constants[buffer.key].tobytes()
                 data += bytes(-len(data) % _PADDING)
-                embedded[buffer] = _tensor(buffer, "i8", (len(data),)) | {"constant": len(module["constants"])}
+                embedded[buffer] = _tensor(buffer, "i8", (len(data),)) | {
+                    "constant": len(module["constants"])
+                }
                 module["constants"].append({"size": len(data), "hex": data.hex().upper()})
         module["functions"].append(_raw_function(function, calls, embedded))
         if function.plan is not None:
             module["functions"].append(_plain_function(function, function.plan, calls, embedded))
+    module["features"] = sorted(
+        {name for executable in module["executables"] for name in executable["features"]}
+    )
+    if target.vulkan is not None and (missing := set(module["features"]) - set(target.vulkan.features)):
+        ops = sorted(
+            {step.label for f in functions for d in f.code.dispatches for step in d.stage.steps} - {""}
+        )
+        raise TargetError(
+            f"{', '.join(ops)}: computing this needs {', '.join(sorted(missing))}, which target {target.name} lacks"
+        )
     return module
 
 
@@ -85,7 +100,9 @@ def _calls(
     return contexts, tensors
 
 
-def _raw_function(function: Function, calls: Mapping[int, Executable], embedded: dict[Buffer, Context]) -> Context:
+def _raw_function(
+    function: Function, calls: Mapping[int, Executable], embedded: dict[Buffer, Context]
+) -> Context:
     """The function that eltc calls: it takes bare buffers, results included, and checks nothing."""
     code = IndexCode("t", {name: f"size{i}" for i, name in enumerate(function.code.sizes)})
     passed = {buffer: _tensor(buffer, "i8", ()) for buffer in function.code.buffers if buffer not in embedded}
@@ -122,10 +139,16 @@ def _plain_function(
     for position, argument in enumerate(function.arguments):
         for axis, size in enumerate(argument.shape):
             if not isinstance(size, int):
-                dimensions.setdefault(str(size), {"name": f"size{len(dimensions)}", "argument": position, "axis": axis})
+                dimensions.setdefault(
+                    str(size), {"name": f"size{len(dimensions)}", "argument": position, "axis": axis}
+                )
     code = IndexCode("t", {name: dimension["name"] for name, dimension in dimensions.items()})
-    shapes = {Buffer("argument", i, argument.dtype): argument.shape for i, argument in enumerate(function.arguments)}
-    shapes |= {Buffer("result", key, result.dtype): result.shape for key, result in sorted(plan.results.items())}
+    shapes = {
+        Buffer("argument", i, argument.dtype): argument.shape for i, argument in enumerate(function.arguments)
+    }
+    shapes |= {
+        Buffer("result", key, result.dtype): result.shape for key, result in sorted(plan.results.items())
+    }
     for key, (dtype, (length,), _) in enumerate(plan.scratch):
         shapes[Buffer("scratch", key, dtype)] = (symbolic.ceildiv(length, _PADDING) * _PADDING,)
     tensors = {buffer: _public_tensor(buffer, shape, code) for buffer, shape in shapes.items()}

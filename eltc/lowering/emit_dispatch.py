@@ -18,6 +18,7 @@ from eltc.lowering.plan import Dispatch
 from eltc.lowering.schedule import Generic, Tiled
 from eltc.lowering.stages import Access
 from eltc.lowering.unfold import Buffer
+from eltc.runtime.vulkan_query import needed_features
 from eltc.scalar.values import Value, convert
 from eltc.symbolic import Size, ceildiv, maximum, minimum
 from eltc.targets import Target
@@ -51,7 +52,9 @@ class _Emitter:
         names = {**sizes, **{str(counter(axis)): f"i{axis}" for axis in range(len(self.extents))}}
         index_type = dtypes.I32 if self.target.vulkan else dtypes.I64
         slow: list[Value] = []
-        inner = max(axis for axis in range(len(self.extents)) if self.stage.writes[0].address.strides[axis] != 0)
+        inner = max(
+            axis for axis in range(len(self.extents)) if self.stage.writes[0].address.strides[axis] != 0
+        )
 
         def place(read: Value) -> Value:
             if read.primitive != "read":
@@ -59,7 +62,10 @@ class _Emitter:
             buffer, address = self.stage.reads[read.detail]
             if read.detail not in computed:
                 value = Value("input", (), read.dtype, f"x{read.detail}")
-                slow.extend([value] * (address.is_uniform or (self.target.cpu is not None and address.strides[inner] == 0)))
+                slow.extend(
+                    [value]
+                    * (address.is_uniform or (self.target.cpu is not None and address.strides[inner] == 0))
+                )
                 return value
             index = as_value(address.expression(), names, index_type)
             if buffer is None:
@@ -68,10 +74,15 @@ class _Emitter:
 
         roots = rewrite(decompose(self.stage.steps, self.stage.stores).results, place)
         roots = legalize(roots, self.target, self.fast, slow)
-        inputs = {x.detail for x in post_order(roots, lambda x: x.args) if x.primitive == "input"}
+        values = post_order(roots, lambda x: x.args)
+        inputs = {x.detail for x in values if x.primitive == "input"}
+        types = {x.dtype for x in values if x.dtype != dtypes.BOOL} | {
+            buffer.dtype for buffer in self.buffers
+        }
         instructions, results = linearize(roots)
         return {
             "bindings": [element_type(storage_type(buffer.dtype)) for buffer in self.buffers],
+            "features": sorted(set().union(*map(needed_features, types))) if self.target.vulkan else [],
             "index_type": element_type(index_type),
             "int_sizes": [name for name in sizes.values() if f"int_{name}" in inputs],
             "int_counters": [axis for axis in range(len(self.extents)) if f"int_i{axis}" in inputs],
@@ -94,7 +105,9 @@ def _size_names(*sizes: Size, first: int = 0) -> dict[str, str]:
 
 def _generic(emitter: _Emitter, schedule: Generic) -> Executable:
     extents, reads, writes = emitter.extents, emitter.stage.reads, emitter.stage.writes
-    computed = [i for i, read in enumerate(reads) if read.buffer is None or not read.address.is_dense(extents)]
+    computed = [
+        i for i, read in enumerate(reads) if read.buffer is None or not read.address.is_dense(extents)
+    ]
     dynamic = [axis for axis, extent in enumerate(extents) if not isinstance(extent, int)]
     offsets = (access.address.offset for access in reads + writes)
     sizes = _size_names(*offsets, *(reads[i].address.expression() for i in computed), first=len(dynamic))
@@ -141,7 +154,11 @@ def _tiled(emitter: _Emitter, schedule: Tiled) -> Executable:
     block_rows = schedule.block[0] or maximum(block_columns // maximum(columns, 1), 1)
 
     # A workgroup's number holds its block of columns, its block of rows, and the loops outside them.
-    counts = [ceildiv(columns, block_columns), ceildiv(rows, block_rows), *(extents[a] for a in outside[::-1])]
+    counts = [
+        ceildiv(columns, block_columns),
+        ceildiv(rows, block_rows),
+        *(extents[a] for a in outside[::-1]),
+    ]
     prologue = IndexCode("t", {**sizes, "workgroup": "workgroup", "in place": "in_place"})
     digits: list[Size] = []
     number: Size = symbolic.symbol("workgroup")
@@ -157,7 +174,11 @@ def _tiled(emitter: _Emitter, schedule: Tiled) -> Executable:
     # That would read results in place of inputs where they share memory, and needs one whole tile.
     exact = columns % column_step == 0 and rows % row_step == 0
     fits = minimum(columns // column_step, 1) * minimum(rows // row_step, 1)
-    tiled_width = width if exact else prologue.bind(fits) * (width - symbolic.symbol("in place") * (width % column_step))
+    tiled_width = (
+        width
+        if exact
+        else prologue.bind(fits) * (width - symbolic.symbol("in place") * (width % column_step))
+    )
     bounds = [first_column, first_column + tiled_width, first_column + width]
     edges = [prologue.emit(bound) for bound in bounds]
     row_range = [prologue.emit(first_row), prologue.emit(minimum(first_row + block_rows, rows))]
@@ -187,7 +208,9 @@ def _tiled(emitter: _Emitter, schedule: Tiled) -> Executable:
             "lanes": math.prod(shape),
             "steps": [prologue.emit(step) for step in steps],
             "span": span,
-            "loads": [transfer(f"x{i}", read, load=True) for i, read in enumerate(reads) if i not in computed],
+            "loads": [
+                transfer(f"x{i}", read, load=True) for i, read in enumerate(reads) if i not in computed
+            ],
             "stores": [transfer(f"y{i}", write, load=False) for i, write in enumerate(writes)],
             "counters": {
                 axis: (code.emit(at[axis]), [lane[axis] for lane in shuffles.lanes(shape)])

@@ -38,7 +38,9 @@ class IndexCode:
         return self._known[opcode, args]
 
     def emit(self, size: Size) -> str:
-        return symbolic.fold(size, lambda a: self.names[a.text], partial(self._step, "constant"), self._functions)
+        return symbolic.fold(
+            size, lambda a: self.names[a.text], partial(self._step, "constant"), self._functions
+        )
 
     def bind(self, size: Size) -> Size:
         """Computes `size` now, and gives a symbol for it, which keeps later polynomials short."""
@@ -58,7 +60,13 @@ def _floordiv(a: Value, b: Value) -> Value:
 
 def as_value(size: Size, names: Mapping[str, str], dtype: DType) -> Value:
     """`size` as primitives. The template defines an input "int_<name>" for each symbol."""
-    functions = {"add": operator.add, "mul": operator.mul, "floordiv": _floordiv, "min": lesser, "max": greater}
+    functions = {
+        "add": operator.add,
+        "mul": operator.mul,
+        "floordiv": _floordiv,
+        "min": lesser,
+        "max": greater,
+    }
     return symbolic.fold(
         size,
         lambda atom: Value("input", (), dtype, f"int_{names[atom.text]}"),

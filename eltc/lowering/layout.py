@@ -58,6 +58,10 @@ def cheapest_order(shape: Shape, counters: Sequence[Size], reads: Sequence[tuple
         filled = [(stored, tuple(axis for axis in order if axis in stored)) for stored in weights]
         misplaced = sum(weights[stored] for stored, walked in filled if walked != stored)
         # Among equals, it is worst to miss an operand's fastest axis. C order wins a full tie.
-        return misplaced, sum(weights[stored] for stored, walked in filled if walked[-1:] != stored[-1:]), order
+        return (
+            misplaced,
+            sum(weights[stored] for stored, walked in filled if walked[-1:] != stored[-1:]),
+            order,
+        )
 
     return min([natural, *(_fill(natural, stored) for stored in weights)], key=cost)

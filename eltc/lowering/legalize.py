@@ -46,7 +46,9 @@ def _relax(target: Target, uniform: set[Value]) -> Callable[[Value], Value]:
             a, b = x.args
             if x.primitive == "mul" or b not in uniform:
                 return Value(x.primitive, x.args, x.dtype, "estimate")
-            return Value("mul", (a, Value("div", (const(1, x.dtype), b), x.dtype, "estimate")), x.dtype, "estimate")
+            return Value(
+                "mul", (a, Value("div", (const(1, x.dtype), b), x.dtype, "estimate")), x.dtype, "estimate"
+            )
         return x
 
     return rule
@@ -74,7 +76,12 @@ def _expand_half(x: Value) -> Value:
 
 def _expand_for_cpu(x: Value, target: Target) -> Value:
     assert target.cpu is not None
-    if x.primitive == "div" and x.dtype in dtypes.INTEGERS and x.dtype.itemsize < 8 and not _is_constant(x.args[1]):
+    if (
+        x.primitive == "div"
+        and x.dtype in dtypes.INTEGERS
+        and x.dtype.itemsize < 8
+        and not _is_constant(x.args[1])
+    ):
         # No vector unit divides integers. A float that is twice as wide truncates to the exact quotient.
         a, b = (convert(operand, F32 if x.dtype.itemsize < 4 else F64) for operand in x.args)
         return convert(convert(a / b, x.dtype if x.dtype.itemsize == 4 else I32), x.dtype)
@@ -112,7 +119,19 @@ def _expand_for_gpu(x: Value, target: Target) -> Value:
     return _expand_without_fma(_expand_half(x), target, "float64" in target.vulkan.features)
 
 
-_REWRITTEN_BY_DRIVERS = ("const", "add", "sub", "mul", "div", "sqrt", "convert", "floor", "ceil", "trunc", "rint")
+_REWRITTEN_BY_DRIVERS = (
+    "const",
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "sqrt",
+    "convert",
+    "floor",
+    "ceil",
+    "trunc",
+    "rint",
+)
 
 
 def _guard_float(x: Value) -> Value:

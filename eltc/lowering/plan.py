@@ -19,10 +19,12 @@ from eltc.lowering.decompose import decompose
 from eltc.lowering.generalize import generalize
 from eltc.lowering.layout import Order
 from eltc.lowering.nest import Address, Loop
+from eltc.lowering.slabs import Slabs, find_slabs
 from eltc.lowering.stages import Access, Stage
 from eltc.lowering.unfold import Buffer, Slot, Step, Unfolder
 from eltc.runtime.arrays import View
-from eltc.runtime.vulkan_features import needed_features
+from eltc.runtime.interface import Interface, Result
+from eltc.runtime.vulkan_query import needed_features
 from eltc.symbolic import Shape, Size
 from eltc.targets import Target
 
@@ -44,14 +46,9 @@ class Code(NamedTuple):
     fast: bool
 
 
-class Result(NamedTuple):
-    dtype: DType
-    shape: Shape
-    order: Order
-
-
 @dataclass
 class Plan:
+    exported: bool
     results: dict[int, Result] = field(default_factory=dict)
     scratch: list[Result] = field(default_factory=list)
     constants: list[Array] = field(default_factory=list)
@@ -61,7 +58,7 @@ class Plan:
     dispatches: list[Dispatch] = field(default_factory=list)
     in_place: frozenset[int] = frozenset()  # arguments that the result may be written over
     work: Size = 0  # in primitives and bytes, to choose between one thread and all
-    features: set[str] = field(default_factory=set)  # of a Vulkan device
+    slabs: Slabs | None = None
 
     def code(self, fast: bool) -> Code:
         accesses = [access for d in self.dispatches for access in (*d.stage.reads, *d.stage.writes)]
@@ -79,13 +76,33 @@ class Plan:
             fast,
         )
 
+    def interface(self, code: Code) -> Interface:
+        reads = [buffer.key for buffer in code.buffers if buffer.role == "argument"]
+        passed = [buffer for buffer in code.buffers if buffer.role != "constant" or not self.exported]
+        return Interface(
+            reads=reads,
+            sizes=code.sizes,
+            results=[result for _, result in sorted(self.results.items())],
+            written=[buffer.key for buffer in code.buffers if buffer.role == "result"],
+            scratch=[length * dtype.itemsize for dtype, (length,), _ in self.scratch],
+            work=self.work,
+            overwritable=[i for i, key in enumerate(reads) if key in self.in_place],
+            slab_size=self.slabs.size if self.slabs else None,
+            slab_steps=[self.slabs.steps[buffer] for buffer in passed] if self.slabs else [],
+        )
+
 
 def plan(
-    graph: Graph, views: Sequence[View], orders: Sequence[Order | str], target: Target, *, exported: bool = False
+    graph: Graph,
+    views: Sequence[View],
+    orders: Sequence[Order | str],
+    target: Target,
+    *,
+    exported: bool = False,
 ) -> Plan:
     """`orders` has "K", "C" or the axes for each result. Unless `exported`, sizes are made symbolic."""
     shapes, conditions = graph.shapes([view.shape for view in views])
-    result = Plan(conditions=conditions)
+    result = Plan(exported, conditions=conditions)
     unfolder = Unfolder(graph, shapes, views, host_numbers=not exported)
     pinned = layout.pinned_to_c(graph)
     groups: dict[Shape, dict[int, Order | str]] = {}
@@ -94,10 +111,12 @@ def plan(
     for shape, wanted in groups.items():
         counters = tuple(0 if size == 1 else nest.counter(axis, size) for axis, size in enumerate(shape))
         if 0 in shape:
-            result.results |= {k: Result(graph.results[k].dtype, shape, tuple(range(len(shape)))) for k in wanted}
+            result.results |= {
+                k: Result(graph.results[k].dtype, shape, tuple(range(len(shape)))) for k in wanted
+            }
             continue
         body = unfolder.unfold([graph.results[key] for key in wanted], counters)
-        _check_types(body.steps, target, result.features)
+        _check_types(body.steps, target)
         reads = [(source.dtype.itemsize, address) for source, address in body.addresses if source is not None]
         for key, order in wanted.items():
             if order == "K":
@@ -107,12 +126,12 @@ def plan(
         loops, accesses = _nest(result, list(wanted), counters, body.addresses)
         count = len(body.addresses)
         whole = Stage(tuple(body.steps), tuple(body.stores), tuple(accesses[:count]), tuple(accesses[count:]))
-        _schedule(result, loops, whole, target, exported)
+        _schedule(result, loops, whole, target)
     result.slots = {dtype: list(slots) for dtype, slots in unfolder.slots.items()}
     return result
 
 
-def _check_types(steps: Sequence[Step], target: Target, features: set[str]) -> None:
+def _check_types(steps: Sequence[Step], target: Target) -> None:
     if target.vulkan is None:
         return
     for step in steps:
@@ -120,7 +139,6 @@ def _check_types(steps: Sequence[Step], target: Target, features: set[str]) -> N
         if step.label and step.kind != "fit":
             types += step.detail[0]
         for dtype in types:
-            features |= needed_features(dtype)
             # An unlabelled step is a read or a constant, which is better reported at the op that takes it.
             missing = needed_features(dtype) - set(target.vulkan.features)
             if missing and (step.label or not any(other.label for other in steps)):
@@ -139,7 +157,9 @@ def _nest(
     for key in keys:
         dtype, shape, order = result.results[key]
         sources.append(Buffer("result", key, dtype))
-        expressions.append(sum(i * stride for i, stride in zip(counters, symbolic.dense_strides(shape, order))))
+        expressions.append(
+            sum(i * stride for i, stride in zip(counters, symbolic.dense_strides(shape, order)))
+        )
     _, shape, order = result.results[keys[0]]
     loops = [Loop(str(counters[axis]), shape[axis]) for axis in order if shape[axis] != 1]
     loops, expressions = nest.split(loops, expressions)
@@ -167,7 +187,9 @@ def _laid_out(constant: Node, address: Address, loops: Sequence[Loop]) -> tuple[
     if address.irregular != 0 or symbolic.symbols(address.offset, *shape, *strides):
         return _rearranged(constant, 0, (constant.constant.size,), (1,)), address
     extents = tuple(loop.extent for loop in loops)
-    return _rearranged(constant, address.offset, shape, strides), Address(0, symbolic.dense_strides(extents, axes))
+    return _rearranged(constant, address.offset, shape, strides), Address(
+        0, symbolic.dense_strides(extents, axes)
+    )
 
 
 @functools.lru_cache(maxsize=32)
@@ -177,25 +199,33 @@ def _rearranged(constant: Node, offset: int, shape: tuple[int, ...], strides: tu
     return view.reshape(-1) if view.flags.c_contiguous else view.flatten()
 
 
-def _schedule(result: Plan, loops: Sequence[Loop], whole: Stage, target: Target, exported: bool) -> None:
+def _schedule(result: Plan, loops: Sequence[Loop], whole: Stage, target: Target) -> None:
     extents = tuple(loop.extent for loop in loops)
     elements = symbolic.product(extents)
     scratch = [Buffer("scratch", key, buffer.dtype) for key, buffer in enumerate(result.scratch)]
     parts = stages.cut(whole, Address(0, symbolic.dense_strides(extents)), target.max_bindings, scratch)
     result.scratch += [Result(buffer.dtype, (elements,), (0,)) for buffer in scratch[len(result.scratch) :]]
-    overwritable = len(parts) == 1 and not result.dispatches and len(whole.writes) == 1
+    alone = len(parts) == 1 and not result.dispatches
+    overwritable = alone and len(whole.writes) == 1
     for stage in parts:
         program = decompose(stage.steps, stage.stores)
         streamed = [a.buffer for a in (*stage.reads, *stage.writes) if a.buffer and not a.address.is_uniform]
-        result.work += elements * (program.cost * program.widest // 8 + sum(b.dtype.itemsize for b in streamed))
+        result.work += elements * (
+            program.cost * program.widest // 8 + sum(b.dtype.itemsize for b in streamed)
+        )
         if target.vulkan is not None:
-            if not exported:
-                extents, stage = generalize(loops, stage, schedule.gpu_static_axes(loops, stage), result.sizes, 12)
-            result.dispatches += (Dispatch(*part) for part in schedule.for_gpu(extents, stage, program, target.vulkan))
+            if not result.exported:
+                extents, stage = generalize(
+                    loops, stage, schedule.gpu_static_axes(loops, stage), result.sizes, 12
+                )
+            result.slabs = find_slabs(extents, stage, embedded_constants=result.exported) if alone else None
+            result.dispatches += (
+                Dispatch(*part) for part in schedule.for_gpu(extents, stage, program, target.vulkan)
+            )
         else:
             assert target.cpu is not None
             chosen, static = schedule.for_cpu(loops, stage, program, target.cpu)
-            if not exported:
+            if not result.exported:
                 extents, stage = generalize(loops, stage, static, result.sizes, 28)
             result.dispatches.append(Dispatch(extents, stage, chosen))
             if isinstance(chosen, schedule.Tiled) and chosen.row is not None and chosen.tile[chosen.row] > 1:
@@ -208,5 +238,7 @@ def _read_where_written(stage: Stage) -> frozenset[int]:
     ((written, place),) = stage.writes
     assert written is not None
     arguments = [(buffer, address) for buffer, address in stage.reads if buffer and buffer.role == "argument"]
-    elsewhere = {b.key for b, address in arguments if address != place or b.dtype.itemsize != written.dtype.itemsize}
+    elsewhere = {
+        b.key for b, address in arguments if address != place or b.dtype.itemsize != written.dtype.itemsize
+    }
     return frozenset(buffer.key for buffer, _ in arguments) - elsewhere

@@ -142,7 +142,9 @@ def gpu_static_axes(loops: Sequence[Loop], stage: Stage) -> frozenset[int]:
     return frozenset([*small, *(axis for axis, loop in enumerate(loops) if loop.fixed)])
 
 
-def for_gpu(extents: Shape, stage: Stage, program: Program, gpu: Vulkan) -> list[tuple[Shape, Stage, Generic]]:
+def for_gpu(
+    extents: Shape, stage: Stage, program: Program, gpu: Vulkan
+) -> list[tuple[Shape, Stage, Generic]]:
     """A dispatch whose threads move 16 bytes per access, and one for the elements that it cannot take."""
     inner = len(extents) - 1
     streamed = [a for a in (*stage.reads, *stage.writes) if a.buffer and a.address.strides[inner] != 0]
@@ -150,7 +152,11 @@ def for_gpu(extents: Shape, stage: Stage, program: Program, gpu: Vulkan) -> list
     if lanes * program.cost > _MAX_GPU_CODE:
         lanes = 4
     aligned = all(access.address.offset == 0 and access.address.strides[inner] == 1 for access in streamed)
-    if not (aligned and _is_regular(stage, extents)) or program.has_control_flow or 4 * program.cost > _MAX_GPU_CODE:
+    if (
+        not (aligned and _is_regular(stage, extents))
+        or program.has_control_flow
+        or 4 * program.cost > _MAX_GPU_CODE
+    ):
         return [(extents, stage, _gpu_threads(extents, stage, gpu))]
 
     length = extents[inner]

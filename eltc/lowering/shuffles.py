@@ -31,7 +31,10 @@ def pieces(tile: Sequence[int], strides: Shape, *, gaps: bool) -> tuple[list[Pie
     """
     known = [stride if isinstance(stride, int) else 0 for stride in strides]
     places = [
-        (sum(i * s for i, s, k in zip(lane, strides, known) if i and not k), sum(map(int.__mul__, lane, known)))
+        (
+            sum(i * s for i, s, k in zip(lane, strides, known) if i and not k),
+            sum(map(int.__mul__, lane, known)),
+        )
         for lane in lanes(tile)
     ]
     runs: dict[Size, set[int]] = {}

@@ -87,7 +87,10 @@ def _tasks_that_fit(
 
 
 def _stage(
-    whole: Stage, tasks: Sequence[tuple[int | Access, Sequence[int]]], stored: dict[int, Buffer], dense: Address
+    whole: Stage,
+    tasks: Sequence[tuple[int | Access, Sequence[int]]],
+    stored: dict[int, Buffer],
+    dense: Address,
 ) -> Stage:
     steps: list[Step] = []
     reads: list[Access] = []

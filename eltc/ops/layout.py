@@ -26,7 +26,9 @@ def normalize_axis(op: str, axis: Any, ndim: int) -> int:
 
 
 def _axes(attrs: Attrs) -> Sequence[int]:
-    return attrs["axes"] if "axes" in attrs else [attrs["source"].index(axis) for axis in attrs["destination"]]  # type: ignore[no-any-return]
+    return (
+        attrs["axes"] if "axes" in attrs else [attrs["source"].index(axis) for axis in attrs["destination"]]
+    )  # type: ignore[no-any-return]
 
 
 class _Permutation(Geometry):
@@ -133,7 +135,9 @@ def _constant_index(item: Any) -> int:
 def _plain_item(item: Any) -> Any:
     if not isinstance(item, slice):
         return item if item is None or item is Ellipsis else _constant_index(item)
-    start, stop, step = (None if n is None else _constant_index(n) for n in (item.start, item.stop, item.step))
+    start, stop, step = (
+        None if n is None else _constant_index(n) for n in (item.start, item.stop, item.step)
+    )
     if step == 0:
         raise ArgumentError("index: a slice's step cannot be 0")
     return start, stop, step or 1

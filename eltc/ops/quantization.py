@@ -51,7 +51,11 @@ class _Parameters(Geometry):
         if "axis" not in attrs:
             return super().sources(index, shapes, attrs)
         axis = attrs["axis"]
-        where = replaced(index, axis, index[axis] // attrs["block_size"]) if "block_size" in attrs else (index[axis],)
+        where = (
+            replaced(index, axis, index[axis] // attrs["block_size"])
+            if "block_size" in attrs
+            else (index[axis],)
+        )
         return Sources([(0, index), *((i, broadcast_index(where, shapes[i])) for i in (1, 2))])
 
 
@@ -65,7 +69,9 @@ def _spread(parameter: Array, x: Array, axis: int | None, block_size: int | None
 
 
 def _placement(op: str, x: Any, axis: Any, block_size: Any) -> dict[str, int | None]:
-    if block_size is not None and (not isinstance(block_size, int | np.integer) or not 0 < block_size < 2**31):
+    if block_size is not None and (
+        not isinstance(block_size, int | np.integer) or not 0 < block_size < 2**31
+    ):
         raise ArgumentError(f"{op}: block_size is {block_size!r}; accepted: a positive int")
     if axis is None and block_size is not None:
         raise ArgumentError(f"{op}: block_size needs axis=, the axis that is cut into blocks")
@@ -96,7 +102,9 @@ def _quantize_rule(types: Sequence[OperandType], attrs: Attrs) -> Typing:
     code = checked_type("quantize", what, dtypes.canonical(attrs.get("dtype", default)), CODES)
     checked_type("quantize", "scale", scale, dtypes.NUMBERS)
     precision = F64 if checked_type("quantize", "x", x, dtypes.NUMBERS) == F64 else F32
-    precision = checked_type("quantize", "precision", dtypes.canonical(attrs.get("precision", precision)), dtypes.FLOATS)
+    precision = checked_type(
+        "quantize", "precision", dtypes.canonical(attrs.get("precision", precision)), dtypes.FLOATS
+    )
     return Typing((precision, precision, _zero_point_type("quantize", zero_point, code)), code, _FITS)
 
 
@@ -174,7 +182,12 @@ def _dequantize_rule(types: Sequence[OperandType], attrs: Attrs) -> Typing:
 
 
 def _dequantize(
-    q: Array, scale: Array, zero_point: Array, dtype: str = "", axis: int | None = None, block_size: int | None = None
+    q: Array,
+    scale: Array,
+    zero_point: Array,
+    dtype: str = "",
+    axis: int | None = None,
+    block_size: int | None = None,
 ) -> Any:
     scale, zero = (_spread(p, q, axis, block_size) for p in (scale, _exact_zero_point(zero_point, q.dtype)))
     return (q.astype(F64) - zero).astype(F32) * scale
@@ -197,4 +210,6 @@ def dequantize(
     block_size: int | None = None,
 ) -> Any:
     """(q - zero_point) · scale: an exact subtraction and a float32 product, converted to `dtype`."""
-    return apply("dequantize", q, scale, zero_point, dtype=dtype, **_placement("dequantize", q, axis, block_size))
+    return apply(
+        "dequantize", q, scale, zero_point, dtype=dtype, **_placement("dequantize", q, axis, block_size)
+    )

@@ -60,7 +60,11 @@ def power(base: Value, exponent: Value) -> Value:
     negative = exponent < 0
     result, _, _ = repeat_while(
         lambda _, __, rest: not_equal(rest, 0),
-        lambda total, square, rest: (select(equal(rest & 1, 0), total, total * square), square * square, rest >> 1),
+        lambda total, square, rest: (
+            select(equal(rest & 1, 0), total, total * square),
+            square * square,
+            rest >> 1,
+        ),
         (one, base, select(negative, exponent & 1, exponent)),
     )
     return select(negative & ((base > 1) | (base + 1 < 0) | equal(base, 0)), 0, result)

@@ -1,0 +1,117 @@
+"""Runs iree-compile. Every flag that it gets is chosen here."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import importlib.util
+import os
+import subprocess
+from collections.abc import Collection
+from pathlib import Path
+
+from eltc import cache
+from eltc.errors import CompileError
+from eltc.lowering.emit_dispatch import Context
+from eltc.lowering.render import fingerprint, render
+from eltc.targets import Cpu, Target
+
+_CAPABILITIES = {
+    "int8": "cap:Int8,cap:StorageBuffer8BitAccess,ext:SPV_KHR_8bit_storage",
+    "int16": "cap:Int16,cap:StorageBuffer16BitAccess,ext:SPV_KHR_16bit_storage",
+    "int64": "cap:Int64",
+    "float64": "cap:Float64",
+}
+_X86_LEVELS = {
+    "x86-64-v4": {"avx512f", "avx512cd", "avx512vl", "avx512bw", "avx512dq"},
+    "x86-64-v3": {"avx2", "fma", "f16c"},
+    "x86-64-v2": {"sse4.2"},
+    "x86-64": set(),
+}
+_MAX_MESSAGE = 3000
+
+
+def _cpu_flags(cpu: Cpu) -> list[str]:
+    features, model, abi = list(cpu.features), "generic", []
+    if cpu.architecture == "x86_64":
+        model = next(level for level, needs in _X86_LEVELS.items() if needs <= set(features))
+    elif cpu.architecture == "riscv64":
+        features, model, abi = [*"mafdc", *features], "generic-rv64", ["--iree-llvmcpu-target-abi=lp64d"]
+    return [
+        "--iree-hal-target-device=local",
+        "--iree-hal-local-target-device-backends=llvm-cpu",
+        f"--iree-llvmcpu-target-triple={cpu.architecture}-unknown-unknown-eabi-elf",
+        f"--iree-llvmcpu-target-cpu={model}",
+        f"--iree-llvmcpu-target-cpu-features={','.join(f'+{feature}' for feature in features)}",
+        *abi,
+        "--iree-llvmcpu-debug-symbols=false",
+        # IREE assumes 64-byte alignment, and segfaults on most NumPy arrays. Only the subprocess takes this flag.
+        "--iree-stream-resource-min-offset-alignment=1",
+    ]
+
+
+def flags(target: Target, vulkan_features: Collection[str] = ()) -> list[str]:
+    common = ["--iree-input-type=none", "--iree-input-demote-f64-to-f32=false"]
+    if target.cpu is not None:
+        return [*common, *_cpu_flags(target.cpu)]
+    # IREE's default target emulates 8- and 16-bit types, and gets them wrong.
+    features = ["spirv:v1.3,cap:Shader", *(_CAPABILITIES[feature] for feature in sorted(vulkan_features))]
+    return [*common, "--iree-hal-target-device=vulkan", f"--iree-vulkan-target-features={','.join(features)}"]
+
+
+@functools.cache
+def _package() -> Path:
+    # Importing the package would load all of MLIR into this process.
+    spec = importlib.util.find_spec("iree.compiler")
+    if spec is None or not spec.submodule_search_locations:
+        raise CompileError("compiling needs IREE's compiler: pip install 'iree-base-compiler==3.14.*'")
+    return Path(spec.submodule_search_locations[0])
+
+
+def executable() -> Path:
+    return _package() / "_mlir_libs" / ("iree-compile.exe" if os.name == "nt" else "iree-compile")
+
+
+@functools.cache
+def version() -> str:
+    return (_package() / "version.py").read_text().split('\nVERSION = "')[1].split('"')[0]
+
+
+def compile_module(module: Context, target: Target) -> bytes:
+    """The bytecode for a module's template data, from the disk cache if it is there."""
+    arguments = flags(target, module["features"])
+    key = hashlib.sha256("\n".join([version(), *arguments, fingerprint(module)]).encode()).hexdigest()
+    if (bytecode := cache.read(key)) is None:
+        bytecode = _run(render(module), arguments, target)
+        cache.write(key, bytecode)
+    return bytecode
+
+
+def _run(mlir: str, arguments: list[str], target: Target) -> bytes:
+    import tempfile  # only here: a call that the disk cache serves never pays for it
+
+    try:
+        # The linker's files go to a folder that is removed even if the compiler is interrupted.
+        with tempfile.TemporaryDirectory(prefix="eltc-", ignore_cleanup_errors=True) as scratch:
+            command, environment = [str(executable()), "-", *arguments], {**os.environ, "TMPDIR": scratch}
+            with subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=environment,
+            ) as process:
+                try:
+                    bytecode, messages = process.communicate(mlir.encode())
+                except BaseException:
+                    process.kill()
+                    process.wait()
+                    raise
+    except OSError as error:
+        raise CompileError(f"cannot run iree-compile: {error}") from None
+    if process.returncode != 0:
+        raise CompileError(
+            f"iree-compile failed for target {target.name} with status {process.returncode}; "
+            f".mlir() gives its input\n{messages.decode(errors='replace')[:_MAX_MESSAGE]}"
+        )
+    return bytecode

@@ -1,0 +1,83 @@
+"""Opens artifacts. Only a rebuild needs the compiler."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from pathlib import Path
+
+from eltc.errors import ArtifactError, CompileError
+from eltc.runtime import artifact, vulkan
+from eltc.runtime.artifact import Artifact
+from eltc.runtime.host import cpu_device
+from eltc.runtime.module import Module, obstacle
+from eltc.runtime.target_names import split_target
+
+
+def load(path: str | os.PathLike[str], *, target: str | None = None) -> Module:
+    """Opens a .vmfb file, or the best build in a folder: a CPU's first, or the one for `target`.
+
+    An artifact is native code. Trust it as you would a shared library.
+    """
+    path = Path(path)
+    name, index = split_target(Path(target).name.removesuffix(".toml")) if target else (None, None)
+    files = sorted(path.glob("[!.]*.vmfb")) if path.is_dir() else [path]
+    builds = {file: artifact.read(file) for file in files}
+    if not builds:
+        raise ArtifactError(f"the folder {path} has no .vmfb file")
+    if len({tuple(sorted(f["name"] for f in build.manifest["functions"])) for build in builds.values()}) > 1:
+        listed = ", ".join(file.name for file in files)
+        raise ArtifactError(f"the folder {path} has builds of different modules ({listed}); name one file")
+    if name is not None:
+        builds = _for_target(builds, name, path)
+    reasons = {file: obstacle(build.manifest, index) for file, build in builds.items()}
+    if None not in reasons.values():
+        raise ArtifactError(
+            "; ".join(f"{file} cannot run here: {reason}" for file, reason in reasons.items())
+        )
+    best = max((file for file in builds if reasons[file] is None), key=lambda file: _merit(builds[file]))
+    return _opened(builds[best], best, index)
+
+
+def _is_vulkan(build: Artifact) -> bool:
+    return bool(build.manifest["requires"]["architecture"] == "vulkan")
+
+
+def _merit(build: Artifact) -> tuple[bool, int]:
+    return not _is_vulkan(build), len(build.manifest["requires"]["features"])
+
+
+def _for_target(builds: dict[Path, Artifact], name: str, path: Path) -> dict[Path, Artifact]:
+    """The builds with this name. Failing that, "cpu" and "vulkan" mean any build of their kind."""
+    named = {file: build for file, build in builds.items() if build.manifest["target"]["name"] == name}
+    alike = {
+        file: build for file, build in builds.items() if name == ("vulkan" if _is_vulkan(build) else "cpu")
+    }
+    if not named and not alike:
+        present = ", ".join(build.manifest["target"]["name"] for build in builds.values())
+        raise ArtifactError(f"{path} has no build for target {name}; it has {present}")
+    return named or alike
+
+
+def _opened(build: Artifact, path: Path, index: int | None) -> Module:
+    try:
+        module = Module(build, index)
+        module._program().context(vulkan.device(index).hal if _is_vulkan(build) else cpu_device(1))
+    except (RuntimeError, ValueError) as error:
+        problem = (
+            f"{path} was built with IREE {build.manifest['iree']}, and the installed IREE cannot load it "
+            f"({str(error).rsplit(';', 1)[-1].strip()})"
+        )
+    else:
+        return module
+    try:
+        from eltc.exporting import rebuild
+
+        module = Module(rebuild(build.manifest), index)
+    except (ImportError, CompileError) as error:
+        raise ArtifactError(
+            f"{problem}; build it again with this eltc, or install eltc with its compiler so that it can "
+            f"be rebuilt when it is loaded ({error})"
+        ) from None
+    warnings.warn(f"{problem}; it was rebuilt, and .save() keeps the new build", stacklevel=3)
+    return module

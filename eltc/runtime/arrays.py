@@ -1,0 +1,118 @@
+"""Users' arrays: what counts as one, and how its memory is handed to a kernel."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eltc import symbolic
+from eltc.dtypes import Array
+from eltc.errors import ArgumentError, Error
+from eltc.symbolic import Shape, Size
+
+
+def python_number(value: Any) -> int | float | None:
+    """`value` if it is weakly typed, which a bool or a NumPy scalar is not."""
+    if isinstance(value, bool | np.generic):
+        return None
+    return int(value) if isinstance(value, int) else float(value) if isinstance(value, float) else None
+
+
+def as_array(value: Any, where: str) -> Array:
+    masked = sys.modules.get("numpy.ma")
+    if masked is not None and isinstance(value, masked.MaskedArray):
+        raise ArgumentError(f"{where}: a masked array would lose its mask; pass .filled(value) or .data")
+    try:
+        if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
+            return np.asarray(value)
+        if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # NumPy's DLPack import lacks the type
+            return np.from_dlpack(value.view(sys.modules["torch"].int16)).view("bfloat16")
+        return np.asarray(value) if hasattr(value, "__array_namespace__") else np.from_dlpack(value)
+    except Error:
+        raise
+    except (ValueError, TypeError, BufferError, RuntimeError) as error:
+        raise ArgumentError(
+            f"{where}: cannot read this {type(value).__name__} as an array: {error}"
+        ) from None
+
+
+class View(NamedTuple):
+    """Where an operand's elements are in its buffer, counted in elements."""
+
+    shape: Shape
+    strides: Shape
+    offset: Size = 0
+
+    @classmethod
+    def dense(cls, shape: Shape) -> View:
+        return cls(shape, symbolic.dense_strides(shape))
+
+
+def stored_order(array: Array) -> tuple[int, ...]:
+    """The axes, from the slowest to the fastest."""
+    if array.flags.c_contiguous:
+        return tuple(range(array.ndim))
+    return tuple(sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis])))
+
+
+class Reading(NamedTuple):
+    """How a kernel reads arrays of one type, shape and strides."""
+
+    view: View
+    length: int  # of the buffer, in bytes
+    as_is: bool = True  # IREE imports the array itself
+    copied: str = ""  # why it cannot be read where it is
+    order: tuple[int, ...] = ()  # of the copy
+
+    @classmethod
+    def of(cls, array: Array, *, gaps: bool = True, c_order: bool = False) -> Reading:
+        """Without `gaps`, memory between the elements is worth a copy to leave out."""
+        shape, itemsize = array.shape, array.itemsize
+        strides = tuple(0 if n == 1 else stride // itemsize for n, stride in zip(shape, array.strides))
+        reach = [stride * (n - 1) for n, stride in zip(shape, strides)]
+        length = (sum(map(abs, reach)) + 1) * itemsize if array.size else 0
+        reasons = {
+            "it is not in this machine's byte order": not array.dtype.isnative,
+            "it is misaligned": not array.flags.aligned,
+            "it is not C-contiguous": c_order and not array.flags.c_contiguous,
+            "it has gaps": not gaps and length > array.nbytes,
+        }
+        if copied := next((reason for reason, holds in reasons.items() if holds), ""):
+            order = tuple(range(array.ndim)) if c_order else stored_order(array)
+            return cls(View(shape, symbolic.dense_strides(shape, order)), array.nbytes, False, copied, order)
+        view = View(shape, strides, -sum(distance for distance in reach if distance < 0))
+        return cls(view, length, array.flags.c_contiguous and array.flags.writeable)
+
+    def memory(self, array: Array) -> Array:
+        """A writable, contiguous array over the elements of `array`, which is all that IREE imports."""
+        if self.as_is:
+            return array
+        if self.copied:
+            return np.array(array.transpose(self.order), array.dtype.newbyteorder("="), order="C")
+        start = address(array) - symbolic.estimate(self.view.offset) * array.itemsize
+        return np.asarray(Memory(start, self.length, array))
+
+
+def address(array: Array) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+class Memory:
+    """Bytes at an address, which NumPy takes as writable. It keeps their owner alive."""
+
+    __slots__ = ("__array_interface__", "owner")
+
+    def __init__(self, start: int, length: int, owner: Any):
+        self.__array_interface__ = {
+            "data": (start, False),
+            "shape": (length,),
+            "typestr": "|u1",
+            "version": 3,
+        }
+        self.owner = owner
+
+
+def as_bytes(contiguous: Array) -> Array:
+    return contiguous.reshape(-1).view(np.uint8)

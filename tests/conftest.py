@@ -1,0 +1,44 @@
+"""Fixtures that all tests share. With ELTC_TEST_NO_SKIPS=1, as in CI, a skipped test fails."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+# Tests keep their compiled code beside the checkout, where later runs find it, and out of the user's cache.
+os.environ["ELTC_CACHE_DIR"] = os.environ.get(
+    "ELTC_TEST_CACHE_DIR", str(Path(__file__).parent.parent / ".eltc_cache")
+)
+os.environ.pop("ELTC_TARGET", None)
+
+from eltc import compiler
+from eltc.runtime import vulkan as vulkan_runtime
+
+
+@pytest.fixture
+def vulkan():
+    if not vulkan_runtime.available():
+        pytest.skip(f"no Vulkan device: {vulkan_runtime.HOW_TO_GET_ONE}")
+    return "vulkan"
+
+
+@pytest.fixture(params=["cpu", "vulkan"])
+def target(request):
+    return request.getfixturevalue("vulkan") if request.param == "vulkan" else "cpu"
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """A list that grows by one for each module that is compiled or read from the disk cache."""
+    seen = []
+    compile_module = compiler.compile_module
+    monkeypatch.setattr(compiler, "compile_module", lambda *args: seen.append(args) or compile_module(*args))
+    return seen
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("ELTC_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr}"
+    return report
