@@ -82,7 +82,7 @@ def _reduce_huge(x: Value) -> tuple[Value, Value, Value]:
     high, *smaller = (
         convert(convert(p, signed), dtype) * 2.0 ** (2 - half * i) for i, p in enumerate(pieces, 1)
     )
-    low = x - x  # NaN for an infinity
+    low = select(x < math.inf, const(0, dtype), math.nan)
     for piece in smaller:
         high, error = two_sum(high, piece)
         low = low + error
