@@ -270,15 +270,20 @@ def error_functions(form: Format) -> Iterator[Entry]:
 
 
 def activations(form: Format) -> Iterator[Entry]:
-    def tail(x: Real) -> Real:
-        return scaled_erfc(x / mp.sqrt(2)) / 2
-
     full, terms, limit = form.precision, form.pick(5, 10), mp.sqrt(2 * form.bias * mp.ln2)
+    peak = rounded(1 / mp.sqrt(2 * mp.pi), full)
+
+    def hazard(x: Real) -> Real:
+        return 2 * peak / scaled_erfc(x / mp.sqrt(2))
+
     grid = [4 * t / (1 - t) for t in chebyshev_grid(0, limit / (limit + 4))]
-    numerator, denominator, error = remez(tail, lambda x: 1 / tail(x), grid, terms, terms)
+    numerator, denominator, error = remez(
+        lambda x: hazard(x) - x, lambda x: 1 / hazard(x), grid, terms, terms - 1
+    )
+    yield Entry("NORMAL_PEAK", "1/√(2π)", [peak])
     yield Entry(
         "NORMAL_TAIL_NUMERATOR",
-        "P in erfc(x/√2)/2 = exp(-x²/2)·P(x)/Q(x), from 0 until the exponential underflows",
+        "P in erfc(x/√2)/2 = NORMAL_PEAK·exp(-x²/2)/(x + P(x)/Q(x)), from 0 until the exponential underflows",
         [rounded(c, full) for c in numerator],
         float(error * 2**full),
     )

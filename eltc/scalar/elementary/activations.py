@@ -10,6 +10,7 @@ from eltc.scalar.elementary import exponential, logarithm
 from eltc.scalar.elementary.coefficients import (
     GELU_FACTOR,
     GELU_OFFSET,
+    NORMAL_PEAK,
     NORMAL_TAIL_DENOMINATOR,
     NORMAL_TAIL_NUMERATOR,
 )
@@ -96,9 +97,10 @@ def gelu(x: Value) -> Value:
     size = lesser(math.sqrt(-2 * exponential.vanishing(dtype)), fabs(x))
     exponent, low = two_product(size, size * -0.5)
     reduced = exponential.reduce(exponent, exponent_bias(dtype))
-    ratio = polynomial(size, NORMAL_TAIL_NUMERATOR[dtype]) / polynomial(size, NORMAL_TAIL_DENOMINATOR[dtype])
+    # As 1/(size + p/q), the rounding errors of p and q fade in the tail, where they are largest.
+    p, q = polynomial(size, NORMAL_TAIL_NUMERATOR[dtype]), polynomial(size, NORMAL_TAIL_DENOMINATOR[dtype])
     # tail·power is -erfc(|x|/√2)/2, which underflows before its product with x does.
-    tail = ratio * exponential.exp_near_zero(reduced.r + low, -1)
+    tail = q / mad(size, q, p) * exponential.exp_near_zero(reduced.r + low, -NORMAL_PEAK[dtype][0])
     power = exponential.power_of_two(reduced.field)
     return select(x < 0, size * power * tail, x * mad(tail, power, 1))
 

@@ -53,7 +53,7 @@ def scale(x: Value, field: Value) -> Value:
 
 
 def exp_near_zero(r: Value, factor: float = 1) -> Value:
-    """factor·exp(r) for a reduced r. A factor that is a power of two costs nothing."""
+    """factor·exp(r) for a reduced r. The factor costs no step, and a power of two no accuracy."""
     return polynomial(r, [factor * coefficient for coefficient in (1, 1, *EXP[r.dtype])])
 
 
