@@ -1,0 +1,1 @@
+"""The ONNX importer: file -> model -> the part between the chosen tensors -> kernel."""

@@ -1,0 +1,74 @@
+"""A model, or a part of one, as a Python function of traced arrays."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from eltc import dtypes, tracing
+from eltc.errors import DTypeError, ShapeError
+from eltc.frontends.onnx import names, tensors
+from eltc.frontends.onnx.cutting import Cut
+from eltc.frontends.onnx.model import Model, types
+from eltc.frontends.onnx.steps import steps
+from eltc.tracing import Tracer
+
+
+class ModelFunction:
+    """It holds plain data and no protobuf messages, so it pickles, with external data included."""
+
+    def __init__(self, model: Model, part: Cut):
+        self.__name__ = self.__qualname__ = names.function_name(model.name)
+        self.__doc__ = f"The ONNX graph from {list(part.inputs)} to {list(part.outputs)}."
+        self.inputs, self.outputs = part.inputs, part.outputs
+        self._steps = steps(model, part.nodes)
+        self._constants = {
+            each.name: tensors.array(each, model.folder, f"{model.label}, {each.name!r}")
+            for each in part.initializers
+        }
+        protos = types(model, part.inputs)
+        self.parameters = {
+            parameter: tensors.declared(protos[tensor], f"{model.label}, {tensor!r}")
+            for parameter, tensor in zip(names.identifiers(part.inputs), part.inputs)
+        }
+        self.__signature__ = inspect.Signature(
+            [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in self.parameters]
+        )
+
+    @property
+    def static(self) -> list[str]:
+        """The parameters that choose the code, such as the axes of an Unsqueeze."""
+        needed: set[str] = set()
+        for step in reversed(self._steps):
+            needed.update(step.compile_time_tensors)
+            if needed.intersection(step.outputs).difference(self.inputs):
+                needed.update(each.tensor for each in step.operands if each.tensor)
+        return [parameter for parameter, tensor in zip(self.parameters, self.inputs) if tensor in needed]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        given = self.__signature__.bind(*args, **kwargs).arguments
+        inputs = {
+            tensor: self._checked(name, given[name]) for name, tensor in zip(self.parameters, self.inputs)
+        }
+        values = {name: tracing.as_tracer(array) for name, array in self._constants.items()} | inputs
+        for step in self._steps:
+            values |= {name: value for name, value in step.apply(values).items() if name not in inputs}
+        results = tuple(values[name] for name in self.outputs)
+        return results if len(results) > 1 else results[0]
+
+    def _checked(self, parameter: str, value: Any) -> Tracer:
+        declared, where = self.parameters[parameter], f"{self.__name__}, {parameter}"
+        x = tracing.as_tracer(value, where)
+        dtype = x.dtype if declared.dtype is None else declared.dtype
+        # A Python number has no type of its own, and nor has a list of axes.
+        if x.node.weak and (dtypes.is_float(dtype) or (dtypes.is_integer(dtype) and x.dtype == dtypes.I64)):
+            x = x.astype(dtype) if dtype in dtypes.NARROW else tracing.apply("identity", x, dtype=dtype)
+        elif isinstance(value, list | tuple) and np.can_cast(x.dtype, dtype, "same_kind"):
+            x = x.astype(dtype)
+        if x.dtype != dtype:
+            raise DTypeError(f"{where}: got {x.dtype}; accepted: {declared}")
+        if declared.shape is not None and x.ndim != len(declared.shape):
+            raise ShapeError(f"{where}: got an array of rank {x.ndim}; accepted: {declared}")
+        return x

@@ -1,0 +1,109 @@
+"""The entries of the operator table for ONNX's and onnxruntime's quantized operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import eltc
+from eltc import dtypes, tracing
+from eltc.dtypes import DType
+from eltc.errors import DTypeError
+from eltc.frontends.onnx.tensors import element_type
+from eltc.tracing import Tracer
+
+
+def _number(parameter: Tracer | None) -> Any:
+    """A per-tensor scale or zero point, which models also store with shape (1,)."""
+    return 0 if parameter is None else parameter[(0,) * parameter.ndim] if parameter.ndim else parameter
+
+
+def _parameters(
+    x: Tracer, scale: Tracer, zero_point: Tracer | None, axis: int, block_size: int
+) -> tuple[Any, Any, dict[str, int]]:
+    """The scale, the zero point, and the keywords that place them. In ONNX the scale's shape decides."""
+    single = scale.node.constant is not None and scale.node.constant.size == 1
+    if single or scale.ndim == 0 or x.ndim == 0:
+        return _number(scale), _number(zero_point), {}
+    placement = (
+        {"axis": axis, "block_size": block_size} if block_size else {"axis": axis if x.ndim > 1 else 0}
+    )
+    return scale, 0 if zero_point is None else zero_point, placement
+
+
+def _type(code: int, attribute: str, default: DType) -> DType:
+    return element_type(code, f"{tracing.state.label}, {attribute}") if code else default
+
+
+def quantize_linear(
+    x: Tracer,
+    scale: Tracer,
+    zero_point: Tracer | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+) -> Any:
+    code = _type(output_dtype, "output_dtype", dtypes.U8 if zero_point is None else zero_point.dtype)
+    if zero_point is not None and zero_point.dtype != code:
+        raise DTypeError(
+            f"{tracing.state.label}: output_dtype is {code}, but the zero point is {zero_point.dtype}"
+        )
+    division = _type(precision, "precision", scale.dtype if dtypes.is_float(scale.dtype) else dtypes.F64)
+    scale, zero, placement = _parameters(x, scale, zero_point, axis, block_size)
+    if saturate or code not in dtypes.FLOAT8:
+        return eltc.quantize(x, scale, zero, code, precision=division, **placement)
+    # eltc.quantize always saturates, so this is a division and a cast. Dequantizing ones places a parameter.
+    ones = (x.astype(dtypes.BOOL) | True).astype(dtypes.I8)
+    scale, zero = (
+        eltc.dequantize(ones, eltc.astype(each, dtypes.F32), **placement) for each in (scale, zero)
+    )
+    return (x.astype(division) / scale.astype(division) + zero).astype(code)
+
+
+def dequantize_linear(
+    q: Tracer,
+    scale: Tracer,
+    zero_point: Tracer | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Any:
+    result = _type(output_dtype, "output_dtype", scale.dtype)
+    scale, zero, placement = _parameters(q, scale, zero_point, axis, block_size)
+    return eltc.dequantize(q, scale, zero, result, **placement)
+
+
+def _real(q: Tracer, scale: Tracer, zero_point: Tracer | None) -> Any:
+    return eltc.dequantize(q, _number(scale), _number(zero_point))
+
+
+def _coded(x: Tracer, scale: Tracer, zero_point: Tracer | None, like: Tracer) -> Any:
+    return eltc.quantize(x, _number(scale), _number(zero_point), like.dtype)
+
+
+def binary(op: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda a, a_scale, a_zero_point, b, b_scale, b_zero_point, scale, zero_point=None: _coded(
+        op(_real(a, a_scale, a_zero_point), _real(b, b_scale, b_zero_point)), scale, zero_point, a
+    )
+
+
+def sigmoid(
+    x: Tracer, x_scale: Tracer, x_zero_point: Tracer | None, scale: Tracer, zero_point: Tracer | None = None
+) -> Any:
+    return _coded(eltc.sigmoid(_real(x, x_scale, x_zero_point)), scale, zero_point, x)
+
+
+def leaky_relu(
+    x: Tracer,
+    x_scale: Tracer,
+    x_zero_point: Tracer | None,
+    scale: Tracer,
+    zero_point: Tracer | None = None,
+    *,
+    alpha: float = 0.01,
+) -> Any:
+    return _coded(eltc.leaky_relu(_real(x, x_scale, x_zero_point), alpha), scale, zero_point, x)

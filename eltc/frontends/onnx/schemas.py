@@ -1,0 +1,61 @@
+"""What an operator accepts in a given opset, from ONNX's own definitions."""
+
+from __future__ import annotations
+
+import functools
+
+from onnx import defs, helper
+from onnx.defs import OpSchema
+
+# Before this opset, broadcasting had other rules.
+FIRST_OPSET = 7
+_LAST_VERSION = 2**31 - 1
+
+
+def _quantized(name: str, operands: str, *attributes: OpSchema.Attribute) -> OpSchema:
+    """onnxruntime's QLinear operators take a scale and a zero point for each operand and for the result."""
+    parameter, optional = OpSchema.FormalParameter, OpSchema.FormalParameterOption.Optional
+    inputs = [
+        each
+        for tensor in (*operands, "Y")
+        for each in (
+            parameter(tensor, "T"),
+            parameter(f"{tensor}_scale", "tensor(float)"),
+            parameter(f"{tensor}_zero_point", "T", param_option=optional),
+        )
+        if each.name != "Y"
+    ]
+    return OpSchema(
+        name,
+        "com.microsoft",
+        1,
+        inputs=inputs,
+        outputs=[parameter("Y", "T")],
+        type_constraints=[("T", ["tensor(uint8)", "tensor(int8)"], "")],
+        attributes=attributes,
+    )
+
+
+_ONNXRUNTIME = {
+    f"{schema.domain}.{schema.name}": schema
+    for schema in (
+        _quantized("QLinearAdd", "AB"),
+        _quantized("QLinearMul", "AB"),
+        _quantized("QLinearSigmoid", "X"),
+        _quantized(
+            "QLinearLeakyRelu", "X", OpSchema.Attribute("alpha", helper.make_attribute("alpha", 0.01))
+        ),
+    )
+}
+
+
+@functools.cache
+def find(operator: str, opset: int | None) -> OpSchema | None:
+    """None if the opset lacks the operator, or has it in a form that `FIRST_OPSET` had replaced."""
+    if operator in _ONNXRUNTIME or opset is None or not 0 < opset <= _LAST_VERSION:
+        return _ONNXRUNTIME.get(operator)
+    try:
+        schema = defs.get_schema(operator, opset)
+    except defs.SchemaError:
+        return None
+    return schema if defs.get_schema(operator, max(opset, FIRST_OPSET)).since_version <= opset else None
