@@ -7,7 +7,6 @@ import hashlib
 import importlib.util
 import os
 import subprocess
-from collections.abc import Collection
 from pathlib import Path
 
 from eltc import cache
@@ -16,19 +15,12 @@ from eltc.lowering.emit_dispatch import Context
 from eltc.lowering.render import fingerprint, render
 from eltc.targets import Cpu, Target
 
-_CAPABILITIES = {
-    "int8": "cap:Int8,cap:StorageBuffer8BitAccess,ext:SPV_KHR_8bit_storage",
-    "int16": "cap:Int16,cap:StorageBuffer16BitAccess,ext:SPV_KHR_16bit_storage",
-    "int64": "cap:Int64",
-    "float64": "cap:Float64",
-}
 _X86_LEVELS = {
     "x86-64-v4": {"avx512f", "avx512cd", "avx512vl", "avx512bw", "avx512dq"},
     "x86-64-v3": {"avx2", "fma", "f16c"},
     "x86-64-v2": {"sse4.2"},
     "x86-64": set(),
 }
-_MAX_MESSAGE = 3000
 
 
 def _cpu_flags(cpu: Cpu) -> list[str]:
@@ -50,13 +42,10 @@ def _cpu_flags(cpu: Cpu) -> list[str]:
     ]
 
 
-def flags(target: Target, vulkan_features: Collection[str] = ()) -> list[str]:
+def flags(target: Target) -> list[str]:
+    """A Vulkan target is stated in the module."""
     common = ["--iree-input-type=none", "--iree-input-demote-f64-to-f32=false"]
-    if target.cpu is not None:
-        return [*common, *_cpu_flags(target.cpu)]
-    # IREE's default target emulates 8- and 16-bit types, and gets them wrong.
-    features = ["spirv:v1.3,cap:Shader", *(_CAPABILITIES[feature] for feature in sorted(vulkan_features))]
-    return [*common, "--iree-hal-target-device=vulkan", f"--iree-vulkan-target-features={','.join(features)}"]
+    return common if target.cpu is None else [*common, *_cpu_flags(target.cpu)]
 
 
 @functools.cache
@@ -79,7 +68,7 @@ def version() -> str:
 
 def compile_module(module: Context, target: Target) -> bytes:
     """The bytecode for a module's template data, from the disk cache if it is there."""
-    arguments = flags(target, module["features"])
+    arguments = flags(target)
     key = hashlib.sha256("\n".join([version(), *arguments, fingerprint(module)]).encode()).hexdigest()
     if (bytecode := cache.read(key)) is None:
         bytecode = _run(render(module), arguments, target)
@@ -112,6 +101,12 @@ def _run(mlir: str, arguments: list[str], target: Target) -> bytes:
     if process.returncode != 0:
         raise CompileError(
             f"iree-compile failed for target {target.name} with status {process.returncode}; "
-            f".mlir() gives its input\n{messages.decode(errors='replace')[:_MAX_MESSAGE]}"
+            f".mlir() gives its input\n{_first_error(messages.decode(errors='replace'))}"
         )
     return bytecode
+
+
+def _first_error(messages: str) -> str:
+    """IREE follows an error with pages of its own IR."""
+    lines = messages.partition("see current operation")[0].splitlines()
+    return "\n".join(line[:300] for line in lines[:12])

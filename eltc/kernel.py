@@ -243,7 +243,7 @@ class Kernel:
         self, *, target: TargetSpec | None = None, order: str | None = None, fast: bool | None = None
     ) -> Kernel:
         """This kernel with other defaults."""
-        changed = object.__new__(Kernel)
+        changed = object.__new__(type(self))
         changed.__dict__.update(self.__dict__)
         changed._options, changed._origin = self._options.changed(target, order, fast), self._origin or self
         changed._calls = Cache(128)

@@ -226,6 +226,13 @@ def estimate(size: Size) -> int:
     return evaluate(size, {}, default=1024)
 
 
+def magnitude(size: Size) -> int:
+    """Orders strides. Unknown sizes are taken to be past any slice's bound, and both even and odd."""
+    if isinstance(size, int):
+        return abs(size)
+    return max(abs(evaluate(size, {}, default=huge)) for huge in (2**52, 2**52 + 1))
+
+
 def to_json(size: Size) -> Any:
     """A number, a symbol's name, or `[function, a, b]`."""
     calls = {name: lambda a, b, name=name: [name, a, b] for name in FUNCTIONS}

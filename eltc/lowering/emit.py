@@ -8,7 +8,7 @@ from typing import NamedTuple
 from eltc import dtypes, symbolic
 from eltc.dtypes import DType
 from eltc.errors import TargetError
-from eltc.lowering.emit_dispatch import Context, Executable, emit_dispatch
+from eltc.lowering.emit_dispatch import OPAQUE_ONE, Context, Executable, emit_dispatch
 from eltc.lowering.indexing import IndexCode
 from eltc.lowering.linearize import element_type
 from eltc.lowering.plan import Code, Plan
@@ -19,6 +19,7 @@ from eltc.symbolic import Shape
 from eltc.targets import Target
 
 _PADDING = 64  # IREE packs constants and temporaries end to end, so their sizes keep the next one aligned
+_ONE = {OPAQUE_ONE: "opaque_one"}
 _FLOAT_NAMES = {dtypes.F16: "f16", dtypes.BF16: "bf16"}
 
 
@@ -104,7 +105,7 @@ def _raw_function(
     function: Function, calls: Mapping[int, Executable], embedded: dict[Buffer, Context]
 ) -> Context:
     """The function that eltc calls: it takes bare buffers, results included, and checks nothing."""
-    code = IndexCode("t", {name: f"size{i}" for i, name in enumerate(function.code.sizes)})
+    code = IndexCode("t", _ONE | {name: f"size{i}" for i, name in enumerate(function.code.sizes)})
     passed = {buffer: _tensor(buffer, "i8", ()) for buffer in function.code.buffers if buffer not in embedded}
     for tensor in passed.values():
         tensor |= {"shape": [None], "dynamic": [f"{tensor['name']}_length"]}
@@ -142,7 +143,7 @@ def _plain_function(
                 dimensions.setdefault(
                     str(size), {"name": f"size{len(dimensions)}", "argument": position, "axis": axis}
                 )
-    code = IndexCode("t", {name: dimension["name"] for name, dimension in dimensions.items()})
+    code = IndexCode("t", _ONE | {name: dimension["name"] for name, dimension in dimensions.items()})
     shapes = {
         Buffer("argument", i, argument.dtype): argument.shape for i, argument in enumerate(function.arguments)
     }

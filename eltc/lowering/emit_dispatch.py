@@ -11,7 +11,7 @@ from eltc.graph import post_order
 from eltc.lowering import shuffles
 from eltc.lowering.decompose import decompose, storage_type
 from eltc.lowering.indexing import IndexCode, as_value
-from eltc.lowering.legalize import legalize, rewrite
+from eltc.lowering.legalize import hidden, legalize, rewrite
 from eltc.lowering.linearize import element_type, linearize
 from eltc.lowering.nest import counter
 from eltc.lowering.plan import Dispatch
@@ -24,6 +24,7 @@ from eltc.symbolic import Size, ceildiv, maximum, minimum
 from eltc.targets import Target
 
 Context = dict[str, Any]
+OPAQUE_ONE = "opaque one"  # a size that is always 1, which the compiler cannot see
 
 
 class Executable(NamedTuple):
@@ -47,7 +48,7 @@ class _Emitter:
         element = element_type(storage_type(access.buffer.dtype))
         return {"name": name, "binding": self.buffers.index(access.buffer), "type": element}
 
-    def common(self, computed: Collection[int], sizes: Mapping[str, str]) -> Context:
+    def common(self, computed: Collection[int], sizes: Mapping[str, str], *, generic: bool) -> Context:
         """The body, in which the reads `computed` work out their own addresses, and the rest are inputs."""
         names = {**sizes, **{str(counter(axis)): f"i{axis}" for axis in range(len(self.extents))}}
         index_type = dtypes.I32 if self.target.vulkan else dtypes.I64
@@ -74,6 +75,9 @@ class _Emitter:
 
         roots = rewrite(decompose(self.stage.steps, self.stage.stores).results, place)
         roots = legalize(roots, self.target, self.fast, slow)
+        if generic:
+            # IREE makes a copy, outside the schedule, of a result that equals an input or another one, and fails.
+            roots = [hidden(root, salt) for salt, root in enumerate(roots, 1)]
         values = post_order(roots, lambda x: x.args)
         inputs = {x.detail for x in values if x.primitive == "input"}
         types = {x.dtype for x in values if x.dtype != dtypes.BOOL} | {
@@ -108,7 +112,9 @@ def _generic(emitter: _Emitter, schedule: Generic) -> Executable:
     computed = [
         i for i, read in enumerate(reads) if read.buffer is None or not read.address.is_dense(extents)
     ]
-    dynamic = [axis for axis, extent in enumerate(extents) if not isinstance(extent, int)]
+    assert all(write.address.is_dense(extents) for write in writes)
+    # IREE drops a loop that it knows to run once, and the schedule with it.
+    dynamic = [axis for axis, extent in enumerate(extents) if not isinstance(extent, int) or extent == 1]
     offsets = (access.address.offset for access in reads + writes)
     sizes = _size_names(*offsets, *(reads[i].address.expression() for i in computed), first=len(dynamic))
     prologue = IndexCode("t", sizes)
@@ -125,7 +131,7 @@ def _generic(emitter: _Emitter, schedule: Generic) -> Executable:
     direct = [tensor(f"x{i}", read) for i, read in enumerate(reads) if i not in computed]
     uniforms = [operand for operand in direct if not operand["axes"]]
     gathered = [emitter.buffers.index(buffer) for i in computed if (buffer := reads[i].buffer) is not None]
-    context = emitter.common(computed, sizes) | {
+    context = emitter.common(computed, sizes, generic=True) | {
         "template": "generic",
         "parameters": len(dynamic) + len(sizes),
         "dynamic": dynamic,
@@ -137,7 +143,7 @@ def _generic(emitter: _Emitter, schedule: Generic) -> Executable:
         "prologue": prologue.steps,
         "schedule": schedule._asdict(),
     }
-    workload = [extents[axis] for axis in dynamic]
+    workload = [symbolic.symbol(OPAQUE_ONE) if extents[axis] == 1 else extents[axis] for axis in dynamic]
     return Executable(context, emitter.buffers, workload, [*workload, *map(symbolic.symbol, sizes)])
 
 
@@ -219,7 +225,7 @@ def _tiled(emitter: _Emitter, schedule: Tiled) -> Executable:
             "addresses": code.steps,
         }
 
-    context = emitter.common(computed, sizes)
+    context = emitter.common(computed, sizes, generic=False)
     loops = [loop((row_step, column_step), edges[:2]), *([] if exact else [loop((1, 1), edges[1:])])]
     context |= {
         "template": "tiled",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 
 from eltc import dtypes
 from eltc.dtypes import F16, F32, F64, I32
@@ -17,11 +17,15 @@ OPAQUE_ZERO = Value("input", (), I32, "opaque_zero")
 
 
 def rewrite(roots: Sequence[Value], rule: Callable[[Value], Value]) -> list[Value]:
-    """Applies `rule` to each value, after its arguments."""
+    """Applies `rule` to each value, after its arguments. Values that are computed alike become one."""
     done: dict[Value, Value] = {}
+    alike: dict[Hashable, Value] = {}
     for value in post_order(roots, lambda x: x.args):
         args = tuple(done[x] for x in value.args)
-        done[value] = rule(Value(value.primitive, args, value.dtype, value.detail) if args else value)
+        parts = value.primitive, args, value.dtype, value.detail
+        if parts not in alike:
+            alike[parts] = rule(Value(*parts) if args else value)
+        done[value] = alike[parts]
     return [done[root] for root in roots]
 
 
@@ -136,8 +140,16 @@ _REWRITTEN_BY_DRIVERS = (
 
 def _guard_float(x: Value) -> Value:
     """Vulkan drivers simplify float expressions as if they were real numbers, unless they cannot see them."""
+    if x.primitive in ("sub", "lt", "le", "eq", "ne") and x.args[0] is x.args[1] and x.args[0].dtype in (F32, F64):
+        x = Value(x.primitive, (x.args[0], hidden(x.args[1])), x.dtype)  # or `x - x` is 0 and `x != x` false
     if x.primitive in ("lt", "le", "eq", "ne") and x.args[0].dtype in (F32, F64):
         return x & equal(OPAQUE_ZERO, 0)  # or a select becomes a min, and `not <` becomes `>=`
     if x.dtype not in (F32, F64) or x.primitive not in _REWRITTEN_BY_DRIVERS or x.detail == "estimate":
         return x
-    return bitcast(bits(x) ^ convert(OPAQUE_ZERO, dtypes.signed_like(x.dtype)), x.dtype)
+    return hidden(x)
+
+
+def hidden(x: Value, salt: int = 1) -> Value:
+    """`x`, by a step that no compiler sees through. Different salts give values that it takes to differ."""
+    zero = convert(OPAQUE_ZERO, dtypes.signed_like(x.dtype))
+    return bitcast(bits(x) + (zero if salt == 1 else zero * salt), x.dtype)

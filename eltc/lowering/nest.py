@@ -27,7 +27,7 @@ class Address(NamedTuple):
     def axes(self) -> list[int]:
         """The loops that move this address, by falling stride."""
         moving = [axis for axis, stride in enumerate(self.strides) if stride != 0]
-        return sorted(moving, key=lambda axis: -abs(symbolic.estimate(self.strides[axis])))
+        return sorted(moving, key=lambda axis: -symbolic.magnitude(self.strides[axis]))
 
     @property
     def is_uniform(self) -> bool:
