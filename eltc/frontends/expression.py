@@ -1,1 +1,253 @@
-def evaluate(): ...
+"""Expression strings, with numexpr's syntax and NumPy's types. They are parsed and traced, never executed."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from eltc import dtypes, limits
+from eltc.arguments import Parameters
+from eltc.errors import ArgumentError
+from eltc.graph import OPS, post_order
+from eltc.kernel import Kernel
+from eltc.tracing import as_tracer
+
+# Each operator's op, and what Python does when all its operands are literal numbers.
+_OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
+    ast.Add: ("add", operator.add),
+    ast.Sub: ("subtract", operator.sub),
+    ast.Mult: ("multiply", operator.mul),
+    ast.Div: ("divide", operator.truediv),
+    ast.FloorDiv: ("floor_divide", operator.floordiv),
+    ast.Mod: ("remainder", operator.mod),
+    ast.Pow: ("power", operator.pow),
+    ast.BitAnd: ("bitwise_and", operator.and_),
+    ast.BitOr: ("bitwise_or", operator.or_),
+    ast.BitXor: ("bitwise_xor", operator.xor),
+    ast.LShift: ("left_shift", operator.lshift),
+    ast.RShift: ("right_shift", operator.rshift),
+    ast.Lt: ("less", operator.lt),
+    ast.LtE: ("less_equal", operator.le),
+    ast.Gt: ("greater", operator.gt),
+    ast.GtE: ("greater_equal", operator.ge),
+    ast.Eq: ("equal", operator.eq),
+    ast.NotEq: ("not_equal", operator.ne),
+    ast.USub: ("negative", operator.neg),
+    ast.UAdd: ("identity", operator.pos),
+    ast.Invert: ("invert", operator.invert),
+}
+_ALIASES = {
+    "absolute": "abs",
+    "clamp": "clip",
+    "conj": "identity",
+    "copy": "identity",
+    "mod": "remainder",
+    "pow": "power",
+    "real": "identity",
+}
+_REDUCTIONS = {"sum": "add_n", "prod": "prod_n", "min": "minimum", "max": "maximum", "mean": "mean_n"}
+_ADVICE: dict[type[ast.AST], str] = {
+    ast.BoolOp: "write & and |, with parentheses around each comparison",
+    ast.UnaryOp: "write ~ or logical_not(x)",
+    ast.Compare: "compare two values with <, <=, ==, !=, >= or >; for a range, write (a < x) & (x < b)",
+    ast.IfExp: "write where(condition, a, b)",
+    ast.Attribute: 'call functions by their bare names, as in sin(x) or astype(x, "float32")',
+    ast.Subscript: "index the array before you pass it",
+    ast.Constant: "eltc has only bools, integers and real floats",
+}
+_ACCEPTED = "accepted: variables, numbers, elementwise operators and calls of the ops that `eltc ops` lists"
+_MAX_CONSTANT_BITS = 4096  # past every type's range, and small enough for any arithmetic to be instant
+_MAX_QUOTED = 60
+
+
+def _round(x: Any) -> Any:
+    return x if dtypes.is_integer(as_tracer(x).dtype) else OPS["rint"].function(x)
+
+
+def _filled(value: int) -> Callable[[Any], Any]:
+    return lambda x: OPS["where"].function(x, *[np.array(value, as_tracer(x).dtype)] * 2)
+
+
+_NUMEXPR_FUNCTIONS = {"round": _round, "ones_like": _filled(1), "imag": _filled(0)}
+
+
+def _function(name: str) -> Callable[..., Any]:
+    known = {op.name: op.function for op in OPS.values() if op.name != "index"} | _NUMEXPR_FUNCTIONS
+    if function := known.get(_ALIASES.get(name, name)):
+        return function
+    if name in _REDUCTIONS:
+        raise ArgumentError(
+            f"expression: {name}() is a reduction, which is not elementwise; "
+            f"to combine several arrays, write {_REDUCTIONS[name]}(a, b)"
+        )
+    import difflib
+
+    close = difflib.get_close_matches(name, known, n=3)
+    hint = f" (the nearest: {', '.join(close)})" if close else ""
+    raise ArgumentError(f"expression: there is no function {_short(name)!r}{hint}; `eltc ops` lists them all")
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _MAX_QUOTED else f"{text[:_MAX_QUOTED]}..."
+
+
+def _parse(source: str) -> ast.expr:
+    try:
+        return ast.parse(source, mode="eval").body
+    except SyntaxError as error:
+        near = (error.text or source)[max((error.offset or 0) - _MAX_QUOTED // 2, 0) :].rstrip("\\\n ")
+        raise ArgumentError(f"expression: {error.msg}, in {_short(near)!r}") from None
+    except ValueError as error:
+        raise ArgumentError(f"expression: {error}") from None
+    except (RecursionError, MemoryError):  # the two ways in which Python's parser runs out of stack
+        raise ArgumentError(
+            "expression: it is nested too deeply for Python's parser; "
+            "put the terms of a long chain in groups, with parentheses"
+        ) from None
+
+
+def _folded(function: Callable[..., Any], numbers: Sequence[Any]) -> Any:
+    """Python's own arithmetic, so that 2**-1 and 10**20 mean what they do in NumPy code."""
+    if all(type(number) is int for number in numbers):
+        left, right = numbers[0], numbers[-1]
+        if (
+            function is operator.pow
+            and abs(left) > 1
+            and right > _MAX_CONSTANT_BITS // (left.bit_length() - 1)
+        ):
+            raise OverflowError
+        if function is operator.lshift and left and right > _MAX_CONSTANT_BITS:
+            raise OverflowError
+    return _bounded(function(*numbers))
+
+
+def _bounded(constant: Any) -> Any:
+    if isinstance(constant, complex):
+        raise ValueError("the result is complex")
+    if isinstance(constant, int) and constant.bit_length() > _MAX_CONSTANT_BITS:
+        raise OverflowError
+    return constant
+
+
+class Expression:
+    """A parsed expression, as a function to trace.
+
+    Its parameters are `parameters`, or else its variables in the order in which they appear.
+    """
+
+    __name__ = "expression"
+
+    def __init__(self, text: str, parameters: Sequence[str] | None = None):
+        if len(text) > limits.MAX_EXPRESSION_LENGTH:
+            raise ArgumentError(
+                f"expression: it has {len(text)} characters; the limit is {limits.MAX_EXPRESSION_LENGTH}"
+            )
+        if not text.strip():
+            raise ArgumentError("expression: it is empty")
+        self._text = text
+        self._source = " \\\n".join(text.strip().splitlines())  # so that a line may break anywhere
+        self._nodes = post_order([_parse(self._source)], self._operands)
+        self.variables = tuple(dict.fromkeys(node.id for node in self._nodes if isinstance(node, ast.Name)))
+        self._parameters = self.variables if parameters is None else tuple(parameters)
+        self.__signature__ = inspect.Signature(
+            [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in self._parameters]
+        )
+
+    def _operands(self, node: ast.expr) -> Sequence[ast.expr]:
+        """The allow-list: any node that is not matched here is refused."""
+        match node:
+            case ast.Name() | ast.Constant(value=None | int() | float() | str()):
+                return []
+            case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
+                return [operand]
+            case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
+                return [left, right]
+            case ast.Tuple(elements) | ast.List(elements):
+                return elements
+            case ast.Call(ast.Name(name), arguments, keywords) if self._are_distinct(keywords):
+                Parameters(_function(name), name).check(len(arguments), [str(k.arg) for k in keywords])
+                return [*arguments, *(keyword.value for keyword in keywords)]
+        advice = _ADVICE.get(type(node.func if isinstance(node, ast.Call) else node), _ACCEPTED)
+        raise ArgumentError(f"expression: {self._quoted(node)} is not allowed; {advice}")
+
+    @staticmethod
+    def _are_distinct(keywords: Sequence[ast.keyword]) -> bool:
+        return len({keyword.arg for keyword in keywords} - {None}) == len(keywords)
+
+    def _quoted(self, node: ast.expr) -> str:
+        return repr(_short((ast.get_source_segment(self._source, node) or "").replace("\\\n", "")))
+
+    def __call__(self, *arguments: Any) -> Any:
+        variables = dict(zip(self._parameters, arguments))
+        values: dict[ast.expr, Any] = {}
+        for node in self._nodes:
+            values[node] = self._value(node, values, variables)
+        return values[self._nodes[-1]]
+
+    def _value(self, node: ast.expr, values: Mapping[ast.expr, Any], variables: Mapping[str, Any]) -> Any:
+        match node:
+            case ast.Name(name):
+                return variables[name]
+            case ast.Constant(constant):
+                return self._constant(node, lambda: _bounded(constant))
+            case ast.Tuple(elements) | ast.List(elements):
+                return tuple(values[element] for element in elements)
+            case ast.Call(ast.Name(name), arguments, keywords):
+                options = {str(keyword.arg): values[keyword.value] for keyword in keywords}
+                return _function(name)(*(values[argument] for argument in arguments), **options)
+        assert isinstance(node, ast.UnaryOp | ast.BinOp | ast.Compare)
+        name, in_python = _OPERATORS[type(node.ops[0] if isinstance(node, ast.Compare) else node.op)]
+        operands = [values[operand] for operand in self._operands(node)]
+        if all(type(operand) in (int, float) for operand in operands):
+            return self._constant(node, lambda: _folded(in_python, operands))
+        return OPS[name].function(*operands)
+
+    def _constant(self, node: ast.expr, compute: Callable[[], Any]) -> Any:
+        try:
+            return compute()
+        except OverflowError:
+            raise ArgumentError(f"expression: {self._quoted(node)} is too large for any type") from None
+        except (ZeroDivisionError, TypeError, ValueError) as error:
+            raise ArgumentError(f"expression: {self._quoted(node)} has no value: {error}") from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expression, (self._text, self._parameters)  # pickle would recurse into the tree
+
+
+@functools.lru_cache(maxsize=256)
+def _kernels(text: str) -> tuple[tuple[str, ...], Kernel, Kernel]:
+    """The variables, the exact kernel and the fast one."""
+    expression = Expression(text)
+    exact = Kernel(expression)
+    return expression.variables, exact, exact.with_options(fast=True)
+
+
+def evaluate(expr: str, variables: Mapping[str, Any] | None = None, /, **names: Any) -> Any:
+    """Computes an expression such as "clip(a*b + c, 0, 6)" in one kernel.
+
+    Its variables come from the keywords or from the mapping `variables`. The keywords `out`, `target`,
+    `order` and `fast` are options, unless the expression has a variable of that name.
+    """
+    if not isinstance(expr, str):
+        raise ArgumentError(f"evaluate: the expression is a {type(expr).__name__}; accepted: a string")
+    if variables is None:
+        variables = {}
+    elif not hasattr(variables, "keys"):  # which lets a data frame in
+        raise ArgumentError(
+            f"evaluate: variables is a {type(variables).__name__}; accepted: a mapping from name to value"
+        )
+    used, exact, fast = _kernels(expr)
+    if missing := [name for name in used if name not in names and name not in variables]:
+        raise ArgumentError(
+            f"evaluate: there is no value for {_short(', '.join(missing))}; pass each variable by keyword "
+            "or in a mapping, since none is taken from the caller"
+        )
+    values = [names.pop(name) if name in names else variables[name] for name in used]
+    options = {name: names[name] for name in ("out", "target", "order") if name in names}
+    return (fast if names.get("fast") else exact)(*values, **options)

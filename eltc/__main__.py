@@ -1,0 +1,6 @@
+"""`python -m eltc`."""
+
+from eltc.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="eltc")

@@ -1,0 +1,61 @@
+"""`eltc inspect`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from eltc.cli.output import json_option, print_json
+from eltc.runtime import artifact
+from eltc.runtime.module import describe_function, obstacle
+
+_FUNCTION_KEYS = ("name", "parameters", "arguments", "results", "fast")
+
+
+def _summary(path: Path) -> dict[str, Any]:
+    data, manifest = artifact.read(path)
+    reason = obstacle(manifest)
+    return {
+        "file": str(path),
+        "bytes": len(data),
+        **{key: manifest[key] for key in ("format", "eltc", "iree", "checksum", "requires")},
+        "target": manifest["target"]["name"],
+        "runs_here": reason is None,
+        "obstacle": reason,
+        "functions": [{key: entry[key] for key in _FUNCTION_KEYS} for entry in manifest["functions"]],
+    }
+
+
+def _text(summary: dict[str, Any]) -> str:
+    needs = summary["requires"]
+    fields = {
+        "file": f"{summary['file']} ({summary['bytes']:,} bytes)",
+        "target": summary["target"],
+        "requires": ", ".join([needs["architecture"], *needs["features"]]),
+        "runs here": "yes" if summary["runs_here"] else f"no: {summary['obstacle']}",
+        "built with": f"eltc {summary['eltc']}, IREE {summary['iree']}, format {summary['format']}",
+        "checksum": summary["checksum"],
+        "functions": len(summary["functions"]),
+    }
+    functions = [f"  {describe_function(f)}{' (fast)' if f['fast'] else ''}" for f in summary["functions"]]
+    return "\n".join([*(f"{name:<12}{value}" for name, value in fields.items()), *functions])
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path))
+@json_option
+def inspect(path: Path, as_json: bool) -> None:
+    """Show an artifact's functions, target and versions.
+
+    PATH is a .vmfb file, or a folder of them.
+    """
+    files = sorted(path.glob("[!.]*.vmfb")) if path.is_dir() else [path]
+    if not files:
+        raise click.ClickException(f"the folder {path} has no .vmfb file")
+    summaries = [_summary(file) for file in files]
+    if as_json:
+        print_json(summaries if path.is_dir() else summaries[0])
+    else:
+        click.echo("\n\n".join(map(_text, summaries)))

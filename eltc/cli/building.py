@@ -1,0 +1,140 @@
+"""`eltc build` and `eltc emit`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+from eltc import exporting
+from eltc.cli.output import note, writing
+from eltc.cli.parallel import for_each_target
+from eltc.cli.sources import Source, with_source
+from eltc.errors import TargetError
+from eltc.exporting import Export
+from eltc.runtime.artifact import Artifact
+
+if TYPE_CHECKING:
+    from eltc.targets import Target
+
+T = TypeVar("T")
+_TARGET_HELP = "A name that `eltc targets` lists, or a TOML file."
+_DEFAULT_HELP = " [default: ELTC_TARGET, or cpu]"
+jobs_option = click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=1),
+    help="How many targets to build at once.  [default: one per core]",
+)
+
+
+def resolved(specs: Sequence[str]) -> dict[Target, int | None]:
+    """Each target once, with the device that its name picks."""
+    from eltc import targets
+
+    found = dict(map(targets.resolve, specs or [os.environ.get("ELTC_TARGET") or "cpu"]))
+    names = [target.name for target in found]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise click.ClickException(f"two different targets are named {twice[0]}; rename a target file")
+    return found
+
+
+def unsupported(exports: Sequence[Export], target: Target) -> dict[str, str]:
+    """The exports that need what `target` lacks, each with the reason."""
+    reasons = {}
+    for export in exports:
+        try:
+            exporting.mlir([export], target)
+        except TargetError as error:
+            reasons[export.name] = str(error)
+    return reasons
+
+
+def _on_supported(source: Source, targets: Sequence[Target], action: Callable[[Sequence[Export]], T]) -> T:
+    """`--ops all` means those that all targets have, since a folder holds builds of one module."""
+    try:
+        return action(source.exports)
+    except TargetError:
+        if not source.every_op:
+            raise
+        lacking = {target.name: unsupported(source.exports, target) for target in targets}
+        kept = [x for x in source.exports if not any(x.name in names for names in lacking.values())]
+        if not kept:
+            raise
+    for target, names in lacking.items():
+        if names:
+            note(f"Left out of every build, since {target} cannot compute them: {', '.join(names)}")
+    return action(kept)
+
+
+def file_name(source: Source, target: Target) -> str:
+    stem = re.sub(r"^\.|[/\\]", "_", source.name)  # `load` passes over hidden files
+    return f"{stem}.{target.name}.vmfb"
+
+
+def save(artifacts: Mapping[Path, Artifact]) -> None:
+    with contextlib.ExitStack() as files:  # no file is replaced until all are written
+        for path, artifact in artifacts.items():
+            files.enter_context(writing(path)).write(artifact.data)
+
+
+@click.command()
+@with_source
+@click.option("-t", "--target", "specs", multiple=True, help=f"{_TARGET_HELP} Repeatable. {_DEFAULT_HELP}")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    default=".",
+    help="The folder to write to or, for one target, a .vmfb file.  [default: .]",
+)
+@jobs_option
+def build(source: Source, specs: Sequence[str], output: Path, jobs: int | None) -> None:
+    """Compile kernels to one .vmfb file for each target.
+
+    FILE is a Python file with exports at its top level, or an ONNX model.
+    """
+    targets = list(resolved(specs))
+    if output.suffix == ".vmfb" and not output.is_dir():
+        if len(targets) > 1:
+            raise click.ClickException(f"-o is the file {output}, but several targets need a folder")
+        paths = [output]
+    elif output.exists() and not output.is_dir():
+        raise click.ClickException(f"-o is {output}, which is not a folder")
+    else:
+        paths = [output / file_name(source, target) for target in targets]
+    artifacts = _on_supported(
+        source, targets, lambda exports: for_each_target(lambda t: exporting.build(exports, t), targets, jobs)
+    )
+    save(dict(zip(paths, artifacts)))
+    click.echo("\n".join(map(str, paths)))
+
+
+@click.command()
+@with_source
+@click.option("-t", "--target", "specs", multiple=True, help=f"{_TARGET_HELP} {_DEFAULT_HELP}")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A file, in place of standard output.",
+)
+def emit(source: Source, specs: Sequence[str], output: Path | None) -> None:
+    """Print the MLIR that build would compile.
+
+    FILE is a Python file with exports at its top level, or an ONNX model.
+    """
+    target, *others = resolved(specs)
+    if others:
+        raise click.UsageError("emit takes one target, since each has its own MLIR")
+    text = _on_supported(source, [target], lambda exports: exporting.mlir(exports, target)).rstrip("\n")
+    if output is None:
+        click.echo(text)
+    else:
+        with writing(output) as file:
+            file.write(f"{text}\n".encode())

@@ -1,0 +1,125 @@
+"""Compares compiled results with the NumPy reference.
+
+A fixed tolerance would be wrong for most functions: `exp(x) - 1` loses every digit, and a quantized `gelu`
+moves by a whole code. So each inexact op is moved by its own error bound in the reference, and an element may
+be off by as much as those moves change it. With no inexact op, that is by nothing.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from eltc import dtypes, reference
+from eltc.dtypes import Array
+from eltc.graph import Graph, Node
+
+_ROUNDING = ("add", "subtract", "multiply", "divide", "square", "reciprocal", "sqrt", "fma", "dequantize")
+_UNSPECIFIED_ZERO_SIGN = ("maximum", "minimum", "clip", "relu")
+_FLUSHED = (dtypes.BF16, dtypes.F32, dtypes.F64)
+_FAST_ULP = 3
+_MAX_GROUPS = 32  # of ops that move together, which bounds the number of evaluations
+_finfo: Any = ml_dtypes.finfo
+
+
+class Expectation:
+    """What a graph must give for these arguments, on a CPU or on a GPU."""
+
+    def __init__(self, graph: Graph, arguments: Sequence[Any], *, fast: bool, on_gpu: bool):
+        self._results = reference.evaluate(graph, arguments)
+        bounds = _bounds(graph, fast, on_gpu)
+        self.exact = not bounds
+        self._signed_zeros = self.exact and not any(
+            node.op is not None and node.op.name in _UNSPECIFIED_ZERO_SIGN for node in graph.nodes
+        )
+        self._tolerances = [np.zeros(result.shape) for result in self._results]
+        for start in range(min(len(bounds), _MAX_GROUPS)):
+            group = [*bounds.items()][start::_MAX_GROUPS]
+            up, down = (
+                reference.evaluate(_moved(graph, {node: sign * ulp for node, ulp in group}), arguments)
+                for sign in (1, -1)
+            )
+            for tolerance, result, high, low in zip(self._tolerances, self._results, up, down):
+                tolerance += np.maximum(_distance(high, result), _distance(low, result))
+
+    def mismatch(self, results: Sequence[Array]) -> str | None:
+        """The first way in which `results` are wrong."""
+        for i, (got, expected, tolerance) in enumerate(zip(results, self._results, self._tolerances)):
+            if (got.dtype, got.shape) != (expected.dtype, expected.shape):
+                return f"result {i} is {got.dtype} {got.shape}, expected {expected.dtype} {expected.shape}"
+            wrong = _distance(got, expected) > tolerance
+            if self._signed_zeros and dtypes.is_float(got.dtype):
+                wide, wanted = got.astype(np.float64), expected.astype(np.float64)
+                wrong |= (wide == wanted) & (np.signbit(wide) != np.signbit(wanted))
+            if wrong.any():
+                at = tuple(np.argwhere(wrong)[0].tolist())
+                allowed = f" +/- {tolerance[at]:.3g}" if tolerance[at] else ""
+                return (
+                    f"result {i} differs in {wrong.sum()} of {wrong.size} elements; "
+                    f"at {list(at)} it is {got[at].item()}, expected {expected[at].item()}{allowed}"
+                )
+        return None
+
+
+def _bounds(graph: Graph, fast: bool, on_gpu: bool) -> dict[Node, float]:
+    """The error in ULP that each inexact node may add. One more allows for the reference's own rounding."""
+    bounds: dict[Node, float] = {}
+    affected: set[Node] = set()
+    for node in graph.nodes:
+        inherits = not affected.isdisjoint(node.inputs)
+        if node.op is not None and node.dtype in dtypes.FLOATS:
+            if node.op.ulp:
+                bounds[node] = node.op.ulp * (2 if on_gpu else 1) + 1
+            elif node.op.name in _ROUNDING and (fast or inherits):
+                bounds[node] = _FAST_ULP if fast else 1
+        elif fast and node.op is not None and node.op.name == "quantize":
+            bounds[node] = _FAST_ULP
+        if inherits or node in bounds:
+            affected.add(node)
+    return bounds
+
+
+def _moved(graph: Graph, ulps: Mapping[Node, float]) -> Graph:
+    """A copy of `graph` whose reference is off by so many ULP at each of these nodes."""
+    copies: dict[Node, Node] = {node: node for node in graph.arguments}
+    for node in graph.nodes:
+        if node.op is None:
+            copies[node] = node
+            continue
+        op = dataclasses.replace(node.op, reference=_off_by(node, ulps[node])) if node in ulps else node.op
+        copies[node] = dataclasses.replace(node, op=op, inputs=tuple(copies[x] for x in node.inputs))
+    return dataclasses.replace(
+        graph, nodes=tuple(copies[x] for x in graph.nodes), results=tuple(copies[x] for x in graph.results)
+    )
+
+
+def _off_by(node: Node, ulp: float) -> Callable[..., Any]:
+    assert node.op is not None and node.op.reference is not None
+    exact = node.op.reference
+    if node.op.name == "quantize":  # its error is in the quotient, before the rounding to a code
+        return lambda x, *rest, **attrs: exact(_stepped(x, ulp), *rest, **attrs)
+    return lambda *operands, **attrs: _stepped(np.asarray(exact(*operands, **attrs)).astype(node.dtype), ulp)
+
+
+def _stepped(x: Array, ulp: float) -> Array:
+    info, wide = _finfo(x.dtype), x.astype(np.float64)
+    smallest = float(info.smallest_normal if x.dtype in _FLUSHED else info.smallest_subnormal)
+    spacing = np.where(wide == 0, 0, np.ldexp(float(info.eps), np.frexp(wide)[1] - 1))
+    return np.asarray(wide + ulp * np.maximum(spacing, smallest)).astype(x.dtype)
+
+
+def _distance(a: Array, b: Array) -> Array:
+    """|a - b|: 0 between NaNs and between subnormals that flush, and infinite from NaN to a number."""
+    if not dtypes.is_float(a.dtype):
+        # float64 cannot tell all 64-bit integers apart.
+        return np.asarray(np.maximum(np.abs(a.astype(np.float64) - b.astype(np.float64)), a != b))
+    x, y = a.astype(np.float64), b.astype(np.float64)
+    tiny = float(_finfo(a.dtype).smallest_normal) if a.dtype in _FLUSHED else 0
+    same = (x == y) | (np.isnan(x) & np.isnan(y)) | ((np.abs(x) < tiny) & (np.abs(y) < tiny))
+    with np.errstate(all="ignore"):
+        difference = np.abs(x - y)
+    return np.where(same, 0, np.where(np.isnan(difference), np.inf, difference))

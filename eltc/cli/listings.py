@@ -1,0 +1,115 @@
+"""`eltc ops`, `eltc targets` and `eltc cache`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from eltc.cli import op_table
+from eltc.cli.output import json_option, print_json, print_table
+from eltc.errors import TargetError
+from eltc.runtime import processor, vulkan
+
+
+@click.command()
+@json_option
+def ops(as_json: bool) -> None:
+    """List the ops, with their types and accuracy."""
+    records = [op_table.record(op) for op in op_table.public_ops().values()]
+    if as_json:
+        print_json(records)
+        return
+    print_table(
+        ["op", "family", "types", "accuracy"],
+        [
+            (r["name"], r["family"], op_table.grouped(r["dtypes"]), op_table.accuracy(r["ulp"]))
+            for r in records
+        ],
+    )
+
+
+def _target(name: str) -> dict[str, Any]:
+    from eltc.targets import resolve
+
+    try:
+        target, _ = resolve(name)
+    except TargetError as error:  # `cpu`, on an architecture that eltc does not build for
+        return {"name": name, "description": "", "features": [], "runs_here": False, "obstacle": str(error)}
+    if target.cpu is not None:
+        features, reason = (
+            target.cpu.features,
+            processor.obstacle(target.cpu.architecture, target.cpu.features),
+        )
+    else:
+        assert target.vulkan is not None
+        # A Vulkan build needs only the features that its kernels use, so any device may do.
+        features, reason = target.vulkan.features, None if vulkan.available() else "there is no Vulkan device"
+    return {
+        "name": name,
+        "description": target.description,
+        "features": features,
+        "runs_here": reason is None,
+        "obstacle": reason,
+    }
+
+
+@click.command()
+@json_option
+def targets(as_json: bool) -> None:
+    """List the targets and this machine's Vulkan devices."""
+    from eltc.targets import names
+
+    records = [_target(name) for name in names()]
+    devices = [
+        {"device": f"vulkan:{i}", **abilities._asdict(), "preferred": i == vulkan.preferred()}
+        for i, abilities in enumerate(vulkan.available())
+    ]
+    if as_json:
+        print_json({"targets": records, "devices": devices})
+        return
+    print_table(
+        ["target", "runs here", "description"],
+        [(r["name"], "yes" if r["runs_here"] else "no", r["description"]) for r in records],
+    )
+    click.echo(f"\nCPU: {', '.join([processor.architecture(), *processor.features()])}")
+    for device in devices:
+        preferred = ", preferred" if device["preferred"] else ""
+        click.echo(
+            f"{device['device']}: {device['name']}, {device['kind']}{preferred}\n"
+            f"  types: {', '.join(['int32', 'float32', *device['features']])}\n"
+            f"  limits: workgroups of {device['max_workgroup_size']}, {device['max_bindings']:,} bindings, "
+            f"buffers of {_mebibytes(device['max_buffer_range'])}"
+        )
+    if not devices:
+        click.echo(f"There is no Vulkan device; {vulkan.HOW_TO_GET_ONE}.")
+
+
+def _mebibytes(size: int) -> str:
+    return f"{size / 2**20:,.1f} MiB"
+
+
+@click.command()
+@click.argument("action", type=click.Choice(["show", "clear"]), default="show")
+@json_option
+def cache(action: str, as_json: bool) -> None:
+    """Show or clear the disk cache of compiled code."""
+    from eltc import cache as disk
+
+    if action == "clear":
+        disk.shrink(0)
+    sizes = [size for _, size in disk.entries()]
+    if as_json:
+        print_json(
+            {
+                "folder": str(disk.folder()),
+                "entries": len(sizes),
+                "bytes": sum(sizes),
+                "max_bytes": disk.MAX_BYTES,
+            }
+        )
+    else:
+        click.echo(
+            f"folder   {disk.folder()}\nentries  {len(sizes)}\n"
+            f"size     {_mebibytes(sum(sizes))} of {_mebibytes(disk.MAX_BYTES)}"
+        )

@@ -1,0 +1,67 @@
+"""The exports of `--ops`: one for each op and type, named as in add_float32."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+import eltc
+from eltc import dtypes
+from eltc.cli.op_table import public_ops
+from eltc.cli.output import note
+from eltc.dtypes import DType
+from eltc.exporting import Export
+from eltc.graph import Op
+
+_NARY_INPUTS = 3
+
+
+def _arguments(op: Op, dtype: DType) -> tuple[list[str], dict[str, Any]]:
+    """The signatures and the options of an op's export."""
+    array, matrix = f"{dtype}[...]", f"{dtype}[m,n]"
+    special: dict[str, tuple[list[str], dict[str, Any]]] = {
+        "where": (["bool[...]", array, array], {}),
+        "clip": ([array] * 3, {}),
+        "astype": ([array], {"dtype": "float32"}),
+        "quantize": ([array, "float", "int"], {}),
+        "dequantize": ([array, "float", "int"], {}),
+        "transpose": ([matrix], {}),
+        "relayout": ([f"{dtype}[n,h,w,c]"], {"source": "NHWC", "destination": "NCHW"}),
+        "pack": ([matrix], {"container": "uint8" if dtype in dtypes.SUB_BYTE else "uint32"}),
+        "unpack": ([matrix], {"dtype": "int4" if dtypes.is_signed(dtype) else "uint4"}),
+    }
+    parameters = inspect.signature(op.function).parameters.values()
+    count = sum(_NARY_INPUTS if p.kind is p.VAR_POSITIONAL else p.default is p.empty for p in parameters)
+    return special.get(op.name, ([array] * count, {}))
+
+
+def _named(name: str) -> Op:
+    kernel = getattr(eltc, name) if name in eltc.__all__ else None
+    if not isinstance(kernel, eltc.Kernel):
+        raise click.ClickException(f"--ops: there is no op {name!r}; `eltc ops` lists them")
+    return public_ops()[kernel.__name__]
+
+
+def exports(names: Sequence[str], type_names: Sequence[str]) -> list[Export]:
+    """Pairs that an op does not accept are left out, but an op that is named must accept one of the types."""
+    types = dtypes.ALL if "all" in type_names else [dtypes.canonical(name, "--dtype") for name in type_names]
+    every = "all" in names
+    ops = public_ops() if every else {name: _named(name) for name in names}
+    found, refused = [], []
+    for name, op in ops.items():
+        if not every and not set(types) & set(op.rule.accepts):
+            raise click.ClickException(
+                f"{name}: --dtype is {dtypes.names(types)}; accepted: {dtypes.names(op.rule.accepts)}"
+            )
+        for dtype in dict.fromkeys(types):
+            if dtype in op.rule.accepts:
+                signatures, options = _arguments(op, dtype)
+                found.append(getattr(eltc, name).export(*signatures, name=f"{name}_{dtype}", **options))
+            else:
+                refused.append(f"{name}_{dtype}")
+    if refused and not every and "all" not in type_names:
+        note(f"Left out, since the op does not accept the type: {', '.join(refused)}")
+    return found
