@@ -1,0 +1,1 @@
+"""eltc against its peers. Run `python -m benchmarks --help` from the checkout."""

@@ -1,0 +1,41 @@
+"""Who is timed. A runner's `prepare` gives its ways to do a case, and the fastest right one counts."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator
+
+from benchmarks.runners.case import Call, Case, Unsupported
+
+_OWN = {
+    "eltc": "own.exact",
+    "eltc-fast": "own.fast",
+    "eltc-v3": "own.x86_64_v3",
+    "eltc-dynamic": "own.dynamic_artifact",
+    "eltc-fixed": "own.fixed_artifact",
+    "floor": "floor.prepare",
+}
+_PEERS = {
+    "numpy": "numpy_peer.prepare",
+    "numexpr": "numexpr_peer.prepare",
+    "numba": "numba_peer.prepare",
+    "torch": "torch_peer.eager",
+    "torch.compile": "torch_peer.compiled",
+    "jax": "jax_peer.prepare",
+    "onnxruntime": "onnxruntime_peer.prepare",
+    "opencv": "opencv_peer.prepare",
+    "xnnpack": "xnnpack_peer.prepare",
+}
+PEERS = tuple(_PEERS)
+ALL = (*_OWN, *_PEERS)
+EXACT = ("eltc", "eltc-v3", "eltc-dynamic", "eltc-fixed")
+
+
+def prepare(runner: str, case: Case) -> Iterator[Call]:
+    module, function = (_OWN | _PEERS)[runner].split(".")
+    try:
+        yield from getattr(importlib.import_module(f"{__name__}.{module}"), function)(case)
+    except ModuleNotFoundError as error:
+        if runner not in PEERS:
+            raise
+        raise Unsupported(f"{error.name} is not installed") from None

@@ -1,0 +1,52 @@
+"""What a runner is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from benchmarks.workloads import Workload
+
+T = TypeVar("T")
+
+
+class Unsupported(Exception):
+    """The runner cannot do this case. The message says why."""
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: Workload
+    size: int
+    sizes: tuple[int, ...]  # all that this workload runs at
+    threads: int
+    arrays: list[np.ndarray]
+    expected: np.ndarray
+    out: np.ndarray | None  # None for a fresh result
+
+    def destination(self) -> np.ndarray:
+        """For code that always writes to an array that it is given."""
+        return np.empty(self.expected.shape, self.expected.dtype) if self.out is None else self.out
+
+    def require_fresh(self) -> None:
+        if self.out is not None:
+            raise Unsupported("it has no out=")
+
+
+class Call(NamedTuple):
+    """Only `run` is timed. `read` turns what it returns into a NumPy array."""
+
+    run: Callable[[], Any]
+    read: Callable[[Any], np.ndarray] = np.asarray
+
+
+def written_for(
+    workload: Workload, formulas: Mapping[str, T], otherwise: str = "it cannot express this"
+) -> T:
+    for name in (workload.name, workload.formula):
+        if name in formulas:
+            return formulas[name]
+    raise Unsupported(otherwise)

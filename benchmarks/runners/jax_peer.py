@@ -1,0 +1,83 @@
+"""jax.jit, compiled for each shape, on operands that are JAX arrays already."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from benchmarks import workloads as w
+from benchmarks.runners.case import Call, Case, written_for
+
+jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_enable_x64", True)
+jax.config.update(
+    "jax_cpu_enable_async_dispatch", False
+)  # each call is waited for, so a hand-over only costs
+
+
+def _quantize(x: Array, scale: float | Array, zero_point: int, dtype: type) -> Array:
+    return jnp.clip(jnp.rint(x / scale) + zero_point, jnp.iinfo(dtype).min, jnp.iinfo(dtype).max).astype(
+        dtype
+    )
+
+
+def haversine(lat1: Array, lon1: Array, lat2: Array, lon2: Array) -> Array:
+    north, east = jnp.sin((lat2 - lat1) * (w.RADIAN / 2)), jnp.sin((lon2 - lon1) * (w.RADIAN / 2))
+    chord = north**2 + jnp.cos(lat1 * w.RADIAN) * jnp.cos(lat2 * w.RADIAN) * east**2
+    return w.EARTH_DIAMETER * jnp.arcsin(jnp.sqrt(chord))
+
+
+def black_scholes(spot: Array, strike: Array, years: Array) -> Array:
+    spread = w.VOLATILITY * jnp.sqrt(years)
+    d1 = (jnp.log(spot / strike) + w.DRIFT * years) / spread
+    n1, n2 = (0.5 + 0.5 * jax.lax.erf(d * w.SQRT_HALF) for d in (d1, d1 - spread))
+    return spot * n1 - strike * jnp.exp(-w.RATE * years) * n2
+
+
+def dequantize_int4(packed: Array, scales: Array) -> Array:
+    signed, rows = packed.view(jnp.int8), len(packed)
+    codes = jnp.stack([signed << 4 >> 4, signed >> 4], axis=-1).reshape(rows, -1, w.BLOCK)
+    return (codes * scales.astype(jnp.float32)[..., None]).astype(jnp.float16).reshape(rows, -1)
+
+
+def quantized_add(a: Array, b: Array, activation: Callable[[Array], Array] = lambda x: x) -> Array:
+    x = (a.astype(jnp.float32) - w.A_ZERO) * w.A_SCALE + (b.astype(jnp.float32) - w.B_ZERO) * w.B_SCALE
+    return _quantize(activation(x), w.SUM_SCALE, w.SUM_ZERO, jnp.uint8)
+
+
+def image(pixels: Array, mean: Array, std: Array) -> Array:
+    x = (pixels.astype(jnp.float32) / 255 - mean) / std
+    return _quantize(x, w.SCALE, w.ZERO_POINT, jnp.int8).transpose(2, 0, 1)
+
+
+_FORMULAS: dict[str, Callable[..., Array]] = {
+    "add": lambda a, b: a + b,
+    "clip": lambda a, b, c: jnp.clip(a * b + c, 0, 6),
+    "add_n": lambda *terms: functools.reduce(operator.add, terms),
+    "where": lambda a, b, x, y: jnp.where(a > b, x, y),
+    "mixed_layouts": lambda a, b: a + b.transpose(0, 3, 1, 2),
+    "gelu": lambda x: jax.nn.gelu(x, approximate=False),
+    "swish": jax.nn.swish,
+    "power": lambda x, y: x**y,
+    "haversine": haversine,
+    "black_scholes": black_scholes,
+    "floor_divide": lambda a, b: a // b,
+    "bfloat16_multiply": lambda a, b: a * b,
+    "quantize": lambda x: _quantize(x, w.SCALE, w.ZERO_POINT, jnp.int8),
+    "quantize_channels": lambda x, scales: _quantize(x, scales[:, None], 0, jnp.int8),
+    "dequantize_int4": dequantize_int4,
+    "quantized_add": quantized_add,
+    "quantized_add_hardswish": lambda a, b: quantized_add(a, b, jax.nn.hard_swish),
+    "image": image,
+}
+
+
+def prepare(case: Case) -> Iterator[Call]:
+    case.require_fresh()
+    function, operands = jax.jit(written_for(case.workload, _FORMULAS)), jax.device_put(case.arrays)
+    yield Call(lambda: function(*operands).block_until_ready())

@@ -1,0 +1,200 @@
+"""numba: explicit loops under `njit`, parallel where there is more than one thread."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numba
+import numpy as np
+from numba import float32, prange
+from numpy import ndarray
+
+from benchmarks import workloads as w
+from benchmarks.runners.case import Call, Case, written_for
+
+_inlined = numba.njit(inline="always", error_model="numpy")
+
+
+@_inlined
+def _clip(x: float, low: float, high: float) -> float:
+    return min(max(x, float32(low)), float32(high))
+
+
+@_inlined
+def _code(x: float, scale: float, zero_point: int, low: int) -> int:
+    return numba.int32(_clip(np.rint(x / float32(scale)) + float32(zero_point), low, low + 255))
+
+
+@_inlined
+def _dequantized_sum(a: int, b: int) -> float:
+    first = (float32(a) - float32(w.A_ZERO)) * float32(w.A_SCALE)
+    return first + (float32(b) - float32(w.B_ZERO)) * float32(w.B_SCALE)
+
+
+def add(a: ndarray, b: ndarray, out: ndarray) -> None:
+    a_flat, b_flat, flat = a.reshape(-1), b.reshape(-1), out.reshape(-1)
+    for i in prange(flat.size):
+        flat[i] = a_flat[i] + b_flat[i]
+
+
+def add_along_axis_1(x: ndarray, bias: ndarray, out: ndarray) -> None:
+    flat = bias.reshape(-1)
+    count = x.shape[0] * flat.size
+    planes, results = x.reshape(count, -1), out.reshape(count, -1)
+    for plane in prange(count):
+        offset = flat[plane % flat.size]
+        for i in range(planes.shape[1]):
+            results[plane, i] = planes[plane, i] + offset
+
+
+def add_along_last_axis(x: ndarray, bias: ndarray, out: ndarray) -> None:
+    rows, results = x.reshape(-1, bias.size), out.reshape(-1, bias.size)
+    for row in prange(rows.shape[0]):
+        for i in range(bias.size):
+            results[row, i] = rows[row, i] + bias[i]
+
+
+def bias3(x: ndarray, bias: ndarray, out: ndarray) -> None:
+    flat, results = x.reshape(-1), out.reshape(-1)
+    red, green, blue = bias[0], bias[1], bias[2]
+    for row in prange(x.shape[0]):
+        results[3 * row] = flat[3 * row] + red
+        results[3 * row + 1] = flat[3 * row + 1] + green
+        results[3 * row + 2] = flat[3 * row + 2] + blue
+
+
+def clip(a: ndarray, b: ndarray, c: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        out[i] = _clip(a[i] * b[i] + c[i], 0, 6)
+
+
+def add_n(
+    a: ndarray,
+    b: ndarray,
+    c: ndarray,
+    d: ndarray,
+    e: ndarray,
+    f: ndarray,
+    g: ndarray,
+    h: ndarray,
+    out: ndarray,
+) -> None:
+    for i in prange(out.size):
+        out[i] = a[i] + b[i] + c[i] + d[i] + e[i] + f[i] + g[i] + h[i]
+
+
+def where(a: ndarray, b: ndarray, x: ndarray, y: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        first, second = x[i], y[i]
+        out[i] = first if a[i] > b[i] else second
+
+
+def mixed_layouts(a: ndarray, b: ndarray, out: ndarray) -> None:
+    for n in range(a.shape[0]):
+        for y in prange(a.shape[2]):
+            for c in range(a.shape[1]):
+                for x in range(a.shape[3]):
+                    out[n, c, y, x] = a[n, c, y, x] + b[n, y, x, c]
+
+
+def gelu(x: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        out[i] = float32(0.5) * x[i] * (float32(1) + math.erf(x[i] * float32(w.SQRT_HALF)))
+
+
+def swish(x: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        out[i] = x[i] / (float32(1) + math.exp(-x[i]))
+
+
+def power(x: ndarray, y: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        out[i] = x[i] ** y[i]
+
+
+def haversine(lat1: ndarray, lon1: ndarray, lat2: ndarray, lon2: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        north = math.sin((lat2[i] - lat1[i]) * (w.RADIAN / 2))
+        east = math.sin((lon2[i] - lon1[i]) * (w.RADIAN / 2))
+        chord = north**2 + math.cos(lat1[i] * w.RADIAN) * math.cos(lat2[i] * w.RADIAN) * east**2
+        out[i] = w.EARTH_DIAMETER * math.asin(math.sqrt(chord))
+
+
+def black_scholes(spot: ndarray, strike: ndarray, years: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        spread = w.VOLATILITY * math.sqrt(years[i])
+        d1 = (math.log(spot[i] / strike[i]) + w.DRIFT * years[i]) / spread
+        n1 = 0.5 + 0.5 * math.erf(d1 * w.SQRT_HALF)
+        n2 = 0.5 + 0.5 * math.erf((d1 - spread) * w.SQRT_HALF)
+        out[i] = spot[i] * n1 - strike[i] * math.exp(-w.RATE * years[i]) * n2
+
+
+def floor_divide(a: ndarray, b: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        out[i] = a[i] // b[i]
+
+
+def quantize(x: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        out[i] = _code(x[i], w.SCALE, w.ZERO_POINT, -128)
+
+
+def quantize_channels(x: ndarray, scales: ndarray, out: ndarray) -> None:
+    for row in prange(x.shape[0]):
+        scale = scales[row]
+        for i in range(x.shape[1]):
+            out[row, i] = _code(x[row, i], scale, 0, -128)
+
+
+def quantized_add(a: ndarray, b: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        out[i] = _code(_dequantized_sum(a[i], b[i]), w.SUM_SCALE, w.SUM_ZERO, 0)
+
+
+def quantized_add_hardswish(a: ndarray, b: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        x = _dequantized_sum(a[i], b[i])
+        out[i] = _code(_clip(x + float32(3), 0, 6) * float32(1 / 6) * x, w.SUM_SCALE, w.SUM_ZERO, 0)
+
+
+def image(pixels: ndarray, mean: ndarray, std: ndarray, out: ndarray) -> None:
+    rows = pixels.reshape(pixels.shape[0], -1)
+    for y in prange(pixels.shape[0]):
+        for c in range(3):
+            offset, spread, channel = mean[c], std[c], rows[y, c:]
+            for x in range(pixels.shape[1]):
+                value = (float32(channel[3 * x]) / float32(255) - offset) / spread
+                out[c, y, x] = _code(value, w.SCALE, w.ZERO_POINT, -128)
+
+
+_LOOPS = {
+    "add_nchw_channel": add_along_axis_1,
+    "add_nhwc_row": add_along_axis_1,
+    "add_nhwc_channel": add_along_last_axis,
+    **{
+        loop.__name__: loop
+        for loop in (
+            *(add, bias3, clip, add_n, where, mixed_layouts, gelu, swish, power, haversine, black_scholes),
+            *(floor_divide, quantize, quantize_channels, quantized_add, quantized_add_hardswish, image),
+        )
+    },
+}
+
+
+@functools.cache
+def _compiled(loop: Callable[..., None], parallel: bool) -> Any:
+    return numba.njit(parallel=parallel, error_model="numpy")(loop)
+
+
+def prepare(case: Case) -> Iterator[Call]:
+    loop = _compiled(written_for(case.workload, _LOOPS, "it has no 16-bit floats"), case.threads > 1)
+
+    def run() -> ndarray:
+        out = case.destination()
+        loop(*case.arrays, out)
+        return out
+
+    yield Call(run)

@@ -1,0 +1,52 @@
+"""eltc: just in time, and from artifacts."""
+
+from __future__ import annotations
+
+import functools
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import eltc
+from benchmarks.runners.case import Call, Case, Unsupported
+from benchmarks.workloads import WORKLOADS
+from eltc import targets
+from eltc.runtime import processor
+
+
+def _call(function: Callable[..., Any], case: Case, *constants: Any) -> Call:
+    out = {} if case.out is None else {"out": case.out}
+    return Call(functools.partial(function, *case.arrays, *constants, **out))
+
+
+def exact(case: Case) -> Iterator[Call]:
+    yield _call(case.workload.kernel, case, *case.workload.constants)
+
+
+def fast(case: Case) -> Iterator[Call]:
+    yield _call(case.workload.kernel.with_options(fast=True), case, *case.workload.constants)
+
+
+def x86_64_v3(case: Case) -> Iterator[Call]:
+    cpu = targets.resolve("x86-64-v3")[0].cpu
+    assert cpu is not None
+    if obstacle := processor.obstacle(cpu.architecture, cpu.features):
+        raise Unsupported(obstacle)
+    yield _call(case.workload.kernel.with_options(target="x86-64-v3"), case, *case.workload.constants)
+
+
+@functools.lru_cache(maxsize=2)
+def _artifact(workload: str, sizes: tuple[int | None, ...]) -> eltc.Module:
+    module = eltc.compile(*(WORKLOADS[workload].export(size, f"at_{size}") for size in sizes))
+    with tempfile.TemporaryDirectory() as folder:
+        module.save(path := Path(folder, "workload.vmfb"))
+        return eltc.load(path)
+
+
+def dynamic_artifact(case: Case) -> Iterator[Call]:
+    yield _call(_artifact(case.workload.name, (None,))["at_None"], case)
+
+
+def fixed_artifact(case: Case) -> Iterator[Call]:
+    yield _call(_artifact(case.workload.name, case.sizes)[f"at_{case.size}"], case)

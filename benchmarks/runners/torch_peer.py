@@ -1,0 +1,164 @@
+"""PyTorch, eager and under torch.compile. The GPU benchmark uses the same formulas."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from benchmarks import workloads as w
+from benchmarks.runners.case import Call, Case, written_for
+
+Out = Tensor | None
+warnings.filterwarnings("ignore", ".*quantize_per_tensor.*")
+
+
+def _cast(x: Tensor, dtype: torch.dtype, out: Out) -> Tensor:
+    return x.to(dtype, memory_format=torch.contiguous_format) if out is None else out.copy_(x)
+
+
+def _quantize(x: Tensor, scale: float | Tensor, zero_point: int, dtype: torch.dtype, out: Out) -> Tensor:
+    codes = (x / scale).round_()
+    if zero_point:
+        codes += zero_point
+    return _cast(codes.clamp_(torch.iinfo(dtype).min, torch.iinfo(dtype).max), dtype, out)
+
+
+def add_n(first: Tensor, second: Tensor, *others: Tensor, out: Out = None) -> Tensor:
+    total = torch.add(first, second, out=out)
+    for other in others:
+        total += other
+    return total
+
+
+def gelu(x: Tensor, out: Out = None) -> Tensor:
+    return functional.gelu(x) if out is None else torch.ops.aten.gelu.out(x, out=out)
+
+
+def swish(x: Tensor, out: Out = None) -> Tensor:
+    return functional.silu(x) if out is None else torch.ops.aten.silu.out(x, out=out)
+
+
+def haversine(lat1: Tensor, lon1: Tensor, lat2: Tensor, lon2: Tensor, out: Out = None) -> Tensor:
+    north, east = torch.sin((lat2 - lat1) * (w.RADIAN / 2)), torch.sin((lon2 - lon1) * (w.RADIAN / 2))
+    chord = north**2 + torch.cos(lat1 * w.RADIAN) * torch.cos(lat2 * w.RADIAN) * east**2
+    return torch.mul(torch.asin(torch.sqrt(chord)), w.EARTH_DIAMETER, out=out)
+
+
+def black_scholes(spot: Tensor, strike: Tensor, years: Tensor, out: Out = None) -> Tensor:
+    spread = w.VOLATILITY * torch.sqrt(years)
+    d1 = (torch.log(spot / strike) + w.DRIFT * years) / spread
+    n1, n2 = (0.5 + 0.5 * torch.erf(d * w.SQRT_HALF) for d in (d1, d1 - spread))
+    return torch.sub(spot * n1, strike * torch.exp(-w.RATE * years) * n2, out=out)
+
+
+def dequantize_int4(packed: Tensor, scales: Tensor, out: Out = None) -> Tensor:
+    signed, rows = packed.view(torch.int8), packed.shape[0]
+    codes = torch.stack([signed << 4 >> 4, signed >> 4], dim=-1).view(rows, -1, w.BLOCK)
+    blocks = None if out is None else out.view(codes.shape)
+    return torch.mul(codes.half(), scales[..., None], out=blocks).view(rows, -1)
+
+
+def _dequantized_sum(a: Tensor, b: Tensor) -> Tensor:
+    return (a.float() - w.A_ZERO) * w.A_SCALE + (b.float() - w.B_ZERO) * w.B_SCALE
+
+
+def quantized_add(a: Tensor, b: Tensor, out: Out = None) -> Tensor:
+    return _quantize(_dequantized_sum(a, b), w.SUM_SCALE, w.SUM_ZERO, torch.uint8, out)
+
+
+def quantized_add_hardswish(a: Tensor, b: Tensor, out: Out = None) -> Tensor:
+    return _quantize(functional.hardswish(_dequantized_sum(a, b)), w.SUM_SCALE, w.SUM_ZERO, torch.uint8, out)
+
+
+def image(pixels: Tensor, mean: Tensor, std: Tensor, out: Out = None) -> Tensor:
+    planes = _cast(pixels.permute(2, 0, 1), torch.float32, None)
+    x = planes.div_(255).sub_(mean[:, None, None]).div_(std[:, None, None])
+    return _quantize(x, w.SCALE, w.ZERO_POINT, torch.int8, out)
+
+
+_FORMULAS: dict[str, Callable[..., Tensor]] = {
+    "add": lambda a, b, out=None: torch.add(a, b, out=out),
+    "clip": lambda a, b, c, out=None: torch.addcmul(c, a, b, out=out).clamp_(0, 6),
+    "add_n": add_n,
+    "where": lambda a, b, x, y, out=None: torch.where(a > b, x, y, out=out),
+    "mixed_layouts": lambda a, b, out=None: torch.add(a, b.permute(0, 3, 1, 2), out=out),
+    "gelu": gelu,
+    "swish": swish,
+    "power": lambda x, y, out=None: torch.pow(x, y, out=out),
+    "haversine": haversine,
+    "black_scholes": black_scholes,
+    "floor_divide": lambda a, b, out=None: torch.floor_divide(a, b, out=out),
+    "bfloat16_multiply": lambda a, b, out=None: torch.mul(a, b, out=out),
+    "quantize": lambda x, out=None: _quantize(x, w.SCALE, w.ZERO_POINT, torch.int8, out),
+    "quantize_channels": lambda x, scales, out=None: _quantize(x, scales[:, None], 0, torch.int8, out),
+    "dequantize_int4": dequantize_int4,
+    "quantized_add": quantized_add,
+    "quantized_add_hardswish": quantized_add_hardswish,
+    "image": image,
+}
+
+
+def formula(workload: w.Workload) -> Callable[..., Tensor]:
+    return written_for(workload, _FORMULAS)
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    if array.dtype.name == "bfloat16":
+        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(array)
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    if tensor.dtype == torch.bfloat16:
+        return tensor.view(torch.int16).numpy().view("bfloat16")
+    return (tensor.int_repr() if tensor.is_quantized else tensor).numpy()
+
+
+def _with_quantized_tensors(name: str, tensors: list[Tensor]) -> Callable[[], Tensor] | None:
+    """The workload in PyTorch's own quantized ops, where it has them."""
+    if name == "quantize":
+        return functools.partial(torch.quantize_per_tensor, *tensors, w.SCALE, w.ZERO_POINT, torch.qint8)
+    if name == "quantize_channels":
+        x, scales = tensors
+        zeros = torch.zeros(len(scales), dtype=torch.int64)
+        return functools.partial(torch.quantize_per_channel, x, scales.double(), zeros, 0, torch.qint8)
+    if not name.startswith("quantized_add"):
+        return None
+    a, b = map(torch._make_per_tensor_quantized_tensor, tensors, (w.A_SCALE, w.B_SCALE), (w.A_ZERO, w.B_ZERO))
+    add = functools.partial(torch.ops.quantized.add, a, b, w.SUM_SCALE, w.SUM_ZERO)
+    if name == "quantized_add":
+        return add
+    return lambda: torch.ops.quantized.hardswish(add(), w.SUM_SCALE, w.SUM_ZERO)
+
+
+def eager(case: Case) -> Iterator[Call]:
+    torch.set_num_threads(case.threads)
+    tensors, out = [*map(_tensor, case.arrays)], None if case.out is None else _tensor(case.out)
+    yield Call(functools.partial(formula(case.workload), *tensors, out=out), _array)
+    if out is None and (call := _with_quantized_tensors(case.workload.name, tensors)):
+        yield Call(call, _array)
+
+
+@functools.lru_cache(maxsize=1)
+def _compiled(workload: str) -> Callable[..., Tensor]:
+    torch.compiler.reset()  # workloads that share a formula must not share its guesses about shapes
+    return torch.compile(formula(w.WORKLOADS[workload]), fullgraph=True)
+
+
+def compiled(case: Case) -> Iterator[Call]:
+    case.require_fresh()
+    torch.set_num_threads(case.threads)
+    tensors = [*map(_tensor, case.arrays)]
+    # It makes an axis dynamic on meeting a second length. Saying so at once saves the first compile.
+    for tensor, operand in zip(tensors, case.workload.operands):
+        shapes = [operand.shape(case.workload.dimensions(size)) for size in case.sizes]
+        for axis, lengths in enumerate(zip(*shapes)):
+            if len(set(lengths)) > 1:
+                torch._dynamo.maybe_mark_dynamic(tensor, axis)
+    yield Call(functools.partial(_compiled(case.workload.name), *tensors), _array)
