@@ -8,12 +8,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from support.interpreter import flushed, interpret
 
 from eltc.dtypes import F32, F64
 from eltc.graph import post_order
 from eltc.scalar import elementary
 from eltc.scalar.values import Value, const
+from support.interpreter import flushed, interpret
 
 pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="needs a wide long double")
 
