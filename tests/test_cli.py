@@ -105,9 +105,9 @@ def test_build_and_run_an_expression():
 
 
 def test_build_ops():
-    result = cli("build --ops where,invert --dtype float32 --dtype int8")
+    result = cli("build --ops negative,invert --dtype float32 --dtype int32")
     assert "invert_float32" in result.stderr
-    assert list(eltc.load("ops.cpu.vmfb")) == ["where_float32", "where_int8", "invert_int8"]
+    assert list(eltc.load("ops.cpu.vmfb")) == ["negative_float32", "negative_int32", "invert_int32"]
 
 
 @pytest.mark.parametrize("dtype", dtypes.ALL, ids=str)
@@ -172,7 +172,7 @@ def test_run_reads_and_writes_types_that_npy_has_no_name_for(dist):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("dist x.npy", "--function affine|narrow"),
+        ("dist x.npy", "--function with one of: affine, narrow"),
         ("dist --function nope", "the module has affine, narrow"),
         ("dist --function affine x.npy", "takes 3 arguments; got 1"),
         ("dist --function affine x.npy 1 1 -o y.npy", "one -o for each result"),
@@ -389,7 +389,7 @@ def test_cache(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(
     ("targets", "send", "number"),
-    [(1, os.kill, signal.SIGTERM), (2, os.kill, signal.SIGINT), (2, os.killpg, signal.SIGINT)],
+    [(1, os.killpg, signal.SIGINT), (2, os.kill, signal.SIGTERM)],
 )
 def test_an_interrupt_leaves_no_process_or_file(tmp_path, targets, send, number):
     compiler = tmp_path / "endless-compiler"

@@ -25,8 +25,10 @@ def read(path: Path, expected: DType) -> Array:
         data, expected = data.replace(b"'<f1'", b"'|V1'", 1), dtypes.E5M2
     try:
         array: Array = np.load(io.BytesIO(data), allow_pickle=False)
+    except MemoryError as error:
+        raise click.ClickException(f"cannot read {path}: {error}") from None
     except Exception as error:  # a damaged header raises whatever Python's parser does
-        problem = "it holds Python objects, not numbers" if "allow_pickle" in str(error) else error
+        problem = "it holds Python objects" if "allow_pickle" in str(error) else f"it is damaged ({error})"
         raise click.ClickException(f"cannot read {path}: {problem}") from None
     is_raw = array.dtype == np.dtype((np.void, expected.itemsize))
     return array.view(expected) if is_raw and expected in _UNNAMED else array

@@ -26,8 +26,9 @@ def _arguments(op: Op, dtype: DType) -> tuple[list[str], dict[str, Any]]:
         "where": (["bool[...]", array, array], {}),
         "clip": ([array] * 3, {}),
         "astype": ([array], {"dtype": "float32"}),
-        "quantize": ([array, "float", "int"], {}),
-        "dequantize": ([array, "float", "int"], {}),
+        # Not "float" and "int", which are 64-bit types that mobile GPUs lack.
+        "quantize": ([array, "float32[]", "int8[]"], {}),
+        "dequantize": ([array, "float32[]", f"{dtype}[]"], {}),
         "transpose": ([matrix], {}),
         "relayout": ([f"{dtype}[n,h,w,c]"], {"source": "NHWC", "destination": "NCHW"}),
         "pack": ([matrix], {"container": "uint8" if dtype in dtypes.SUB_BYTE else "uint32"}),

@@ -60,7 +60,9 @@ def run(
             raise click.NoSuchOption(text)
     module = load(artifact, target=target)
     if name is None and len(module) > 1:
-        raise click.ClickException(f"{artifact} has several functions; pass --function {'|'.join(module)}")
+        raise click.ClickException(
+            f"{artifact} has several functions; pass --function with one of: {', '.join(module)}"
+        )
     function = module[next(iter(module)) if name is None else name]
     entry = function._data
     if len(arguments) != len(entry["arguments"]):
