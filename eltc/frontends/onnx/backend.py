@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from onnx import helper
 from onnx.backend import base
 
 from eltc import exporting
-from eltc.errors import ArgumentError, CallError, DeviceError, Error, TargetError
+from eltc.errors import CallError, DeviceError, Error, TargetError
 from eltc.frontends.onnx.function import ModelFunction
 from eltc.frontends.onnx.kernel import ModelKernel, imported
 from eltc.frontends.onnx.model import Source
@@ -79,13 +78,15 @@ class Backend(base.Backend):
         A model that does not fix its own signature compiles at its first run, as with `prepare`.
         """
         target, functions = _target(device), [imported(model) for model in models]
-        kernels = {str(i): ModelKernel(each).with_options(target=target) for i, each in enumerate(functions)}
-        exports = []
-        for name, kernel in kernels.items():
-            with contextlib.suppress(ArgumentError):
-                exports.append(kernel.export(name=name))
-        compiled = {**kernels, **(exporting.compile(*exports, target=target) if exports else {})}
-        return [PreparedModel(function, compiled[name]) for function, name in zip(functions, kernels)]
+        kernels = {str(i): ModelKernel(function) for i, function in enumerate(functions)}
+        exports = [kernel.export(name=name) for name, kernel in kernels.items() if kernel.has_signature]
+        module = exporting.compile(*exports, target=target) if exports else None
+        return [
+            PreparedModel(
+                function, module[name] if module and name in module else kernel.with_options(target=target)
+            )
+            for function, (name, kernel) in zip(functions, kernels.items())
+        ]
 
     @classmethod
     def run_node(

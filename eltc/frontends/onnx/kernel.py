@@ -22,8 +22,13 @@ class ModelKernel(Kernel):
 
     def __init__(self, function: ModelFunction):
         super().__init__(function, static=function.static)
-        if self._obstacle({}) is None:
+        if self.has_signature:
             self._declared_graph({})  # so that a fault in the model shows now, and not at the first call
+
+    @property
+    def has_signature(self) -> bool:
+        """Whether `export` needs no arguments."""
+        return self._obstacle({}) is None
 
     def _obstacle(self, constants: Mapping[str, Any]) -> str | None:
         """Why the model alone does not fix a signature."""
@@ -31,7 +36,7 @@ class ModelKernel(Kernel):
             if name in self._static and name not in constants:
                 return f"{name} chooses the code; make it an initializer, or give export {name}="
             if name not in constants and (declared.dtype is None or declared.shape is None):
-                return f"the model gives {name} only as {declared}; pass export a signature for each input"
+                return f"{name} is declared as {declared}; pass export a signature for each input"
         return None
 
     def _declared_graph(self, constants: Mapping[str, Any]) -> Graph:

@@ -1,0 +1,116 @@
+"""The node cases of the installed onnx package, through `eltc.onnx.Backend`.
+
+A compilation for each case is slow, so all go through `prepare_all` and a few through
+`run_model` and `run_node`. With ELTC_TEST_ONNX_PLAIN=1, all go through those two as well.
+"""
+
+import os
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.runner import Runner
+
+import eltc
+from eltc import dtypes
+from eltc.frontends.onnx.operators import COMPILE_TIME_INPUTS, OPERATORS
+
+Backend = eltc.onnx.Backend
+SAMPLE = {"test_add_bcast", "test_unsqueeze_unsorted_axes", "test_quantizelinear_blocked_asymmetric"}
+
+
+def arrays(values):
+    return [numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x for x in values]
+
+
+def reason_to_leave_out(case):
+    """Decided from the case alone, so that the importer cannot excuse itself from one."""
+    graph = case.model.graph
+    if any(node.op_type not in OPERATORS for node in graph.node):
+        return "operators"
+    codes = {onnx.helper.np_dtype_to_tensor_dtype(dtype) for dtype in dtypes.ALL}
+    if any(each.type.tensor_type.elem_type not in codes for each in (*graph.input, *graph.output)):
+        return "types"
+    return "training" if "training" in case.name else None
+
+
+@pytest.fixture(scope="module")
+def all_cases():
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        return load_model_tests(kind="node")
+
+
+@pytest.fixture(scope="module")
+def cases(all_cases):
+    return [case for case in all_cases if reason_to_leave_out(case) is None]
+
+
+def with_axes_stored(case):
+    """The model and the inputs, with those that choose the code as initializers, so that it can be exported."""
+    model, ((inputs, _),) = onnx.ModelProto.FromString(case.model.SerializeToString()), case.data_sets
+    feeds = dict(zip((each.name for each in model.graph.input), arrays(inputs), strict=True))
+    for node in model.graph.node:
+        for i, name in enumerate(node.input):
+            if i in COMPILE_TIME_INPUTS.get(node.op_type, ()) and name in feeds:
+                model.graph.initializer.append(numpy_helper.from_array(np.asarray(feeds.pop(name)), name))
+    return model, feeds
+
+
+def failures(cases, run):
+    found = {}
+    for case in cases:
+        ((inputs, expected),) = case.data_sets
+        try:
+            Runner.assert_similar_outputs(arrays(expected), run(case, arrays(inputs)), case.rtol, case.atol)
+        except (AssertionError, eltc.Error) as error:
+            found[case.name] = str(error)
+    return found
+
+
+def test_every_case(cases, target):
+    models, feeds = zip(*map(with_axes_stored, cases))
+    runs = dict(zip((case.name for case in cases), zip(Backend.prepare_all(models, target.upper()), feeds)))
+    assert failures(cases, lambda case, _: runs[case.name][0].run(runs[case.name][1])) == {}
+
+
+def test_cases_one_at_a_time(cases, target):
+    chosen = [case for case in cases if case.name in SAMPLE or os.environ.get("ELTC_TEST_ONNX_PLAIN")]
+    device = target.upper()
+
+    def run_node(case, inputs):
+        version = case.model.opset_import[0].version
+        return Backend.run_node(case.model.graph.node[0], inputs, device, opset_version=version)
+
+    assert len(chosen) >= len(SAMPLE)
+    assert failures(chosen, lambda case, inputs: Backend.run_model(case.model, inputs, device)) == {}
+    assert failures([case for case in chosen if "_expanded" not in case.name], run_node) == {}
+
+
+def test_the_reference_passes_every_case(cases):
+    def run(case, inputs):
+        results = eltc.onnx.load(case.model).reference(*inputs)
+        return results if isinstance(results, tuple) else [results]
+
+    assert failures(cases, run) == {}
+
+
+def test_every_other_case_is_refused(all_cases):
+    for case in all_cases:
+        if reason_to_leave_out(case):
+            with pytest.raises(eltc.Error):
+                eltc.onnx.load(case.model).reference(*arrays(case.data_sets[0][0]))
+
+
+def test_the_counts_in_the_docs(all_cases, cases):
+    assert len(cases) > 340
+    if onnx.__version__.startswith("1.24."):
+        page = (Path(__file__).parent.parent / "docs/onnx.md").read_text()
+        assert f"onnx 1.24 has {len(all_cases):,} node cases" in page
+        for count in Counter(map(reason_to_leave_out, all_cases)).values():
+            assert f"| {count:,} |" in page
