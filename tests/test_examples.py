@@ -1,0 +1,71 @@
+"""The examples, run as a user runs them."""
+
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors.numpy import save_file
+
+from eltc.runtime import vulkan
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def run_example(name, *arguments, status=0):
+    command = [sys.executable, EXAMPLES / f"{name}.py", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stdout + done.stderr
+
+
+def test_image_to_int8():
+    output = run_example("image_to_int8")
+    assert "uint8 (600, 512, 3) -> int8 (3, 600, 512)" in output
+    assert output.count("same as NumPy") == (4 if vulkan.available() else 3)
+    if vulkan.available():
+        assert ("software driver" in output) == (vulkan.device().abilities.kind == "software")
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGBA", "CMYK", "I;16", "I", "F"])
+def test_a_photo_may_have_any_mode(mode, tmp_path):
+    read_rgb = runpy.run_path(EXAMPLES / "image_to_int8.py")["read_rgb"]
+    grey = Image.new("L", (5, 4), 255 if mode == "1" else 100)
+    photo = Image.new(mode, grey.size, 100 << 8) if mode.startswith("I") else grey.convert(mode)
+    photo.save(tmp_path / "photo.tiff")
+    expected = np.dstack([np.asarray(grey)] * 3)
+    np.testing.assert_array_equal(read_rgb(tmp_path / "photo.tiff"), expected, strict=True)
+
+
+def test_quantize_weights(tmp_path):
+    weights = np.random.default_rng(0).normal(size=(40, 3, 7, 7)).astype(ml_dtypes.bfloat16)
+    weights[1] = 0
+    tensors = {"weight": weights, "bias": np.ones(40, np.float32), "positions": np.ones((1, 9), np.int64)}
+    save_file(tensors, tmp_path / "model.safetensors")
+    output = run_example("quantize_weights", tmp_path / "model.safetensors")
+    assert "1 weight tensors" in output
+    assert output.count("same as NumPy") == 2
+    int8_error, int4_error = map(float, re.findall(r"([\d.]+)%", output))
+    assert 0 < int8_error < 1 < int4_error < 12
+
+
+def test_quantize_on_disk(tmp_path):
+    x = np.random.default_rng(0).normal(size=(700, 1000)).astype(np.float32)
+    np.save(tmp_path / "x.npy", x)
+    output = run_example("quantize_on_disk", tmp_path / "x.npy", tmp_path / "q.npy", "--chunk", "1")
+    scales = np.abs(x).max(axis=1) / 127
+    np.testing.assert_array_equal(np.load(tmp_path / "q.scales.npy"), scales, strict=True)
+    codes = np.rint(x / scales[:, None]).astype(np.int8)
+    np.testing.assert_array_equal(np.load(tmp_path / "q.npy"), codes, strict=True)
+    assert "worst error: 0.500" in output
+
+
+@pytest.mark.parametrize("name", ["image_to_int8", "quantize_weights"])
+def test_a_file_of_another_kind_gets_a_message(name):
+    assert "cannot read" in run_example(name, __file__, status=2)
