@@ -12,9 +12,9 @@ import sys
 from pathlib import Path
 
 from benchmarks import bars, chart, machine, options, report, runners, worker
-from benchmarks.records import DEFAULT_SIZES, Measurement, Settings
+from benchmarks.records import Measurement, Settings
 from benchmarks.sections import SECTIONS
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import DEFAULT_SIZES, WORKLOADS
 
 
 def _arguments() -> argparse.Namespace:
@@ -59,9 +59,10 @@ def main() -> int:
     given.output.mkdir(parents=True, exist_ok=True)
     records: list[Measurement] = []
     failures = []
+    worker.fill_caches(settings, given.threads)
     for threads in given.threads:
         sections = [name for name in settings.sections if name != "startup" or threads == given.threads[-1]]
-        measured, status = worker.run(dataclasses.replace(settings, sections=sections), threads)
+        measured, status = worker.measure(dataclasses.replace(settings, sections=sections), threads)
         records += measured
         if status:
             failures.append(f"the process for {threads} threads ended early, with status {status}")

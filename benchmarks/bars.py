@@ -74,10 +74,10 @@ def _label(record: Measurement) -> str:
 
 
 def _growth(records: Sequence[Measurement]) -> dict[str, float | None]:
-    """At ten times the size: eltc's growth over that of the floor, or of the elements if it is more."""
+    """At 10 to 16 times the size: eltc's growth over that of the floor, or of the elements if it is more."""
     growth: dict[str, float | None] = {}
     for small, large in itertools.permutations(records, 2):
-        comparable = small.workload == large.workload and 9 <= large.size / small.size <= 11
+        comparable = small.workload == large.workload and 9 <= large.size / small.size <= 17
         if comparable and ratio(small, "floor") and ratio(large, "floor"):
             own, floor = (large.seconds[name] / small.seconds[name] for name in ("eltc", "floor"))
             elements = math.prod(large.shape) / math.prod(small.shape)
@@ -102,7 +102,7 @@ def _workloads(records: Sequence[Measurement]) -> Iterator[Ratios]:
         yield f"Quantized add: speed over {peer}", speeds, limit, True
     costs = {_label(record): ratio(record, "eltc-dynamic", "eltc-fixed") for record in records}
     yield "Time with dynamic dimensions over fixed", costs, 1.2, False
-    yield "Growth at ten times the elements, over the floor's", _growth(records), _GROWTH_NOISE, False
+    yield "Growth at 10 to 16 times the elements, over the floor's", _growth(records), _GROWTH_NOISE, False
 
 
 def _overhead(records: Sequence[Measurement]) -> Iterator[Ratios]:

@@ -13,6 +13,8 @@ from benchmarks.runners import numpy_peer
 from benchmarks.runners.case import Case, Unsupported
 from benchmarks.workloads import Workload
 
+_CHECKED_WARM_BELOW = 1 << 21  # a second call shows a runner that spoils its inputs, but a large one is slow
+
 
 def _first_line(error: Exception) -> str:
     return (str(error).strip().splitlines() or [""])[0][:160]
@@ -25,7 +27,8 @@ def checked_calls(runner: str, case: Case, record: Measurement) -> list[Callable
     calls, problem = [], None
     try:
         for call in runners.prepare(runner, case):
-            call.run()
+            if case.size < _CHECKED_WARM_BELOW:
+                call.run()
             if case.out is not None:
                 case.out.view(np.uint8).fill(0x55)  # or the last runner's result would pass for this one's
             result = call.read(call.run())

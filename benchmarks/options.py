@@ -31,7 +31,8 @@ def names_among(
     def names(text: str) -> list[str]:
         chosen: list[str] = []
         for item in text.split(","):
-            if not (found := named.get(item) or fnmatch.filter(known, item)):
+            found = named.get(item, fnmatch.filter(known, item))
+            if not found and item not in named:
                 raise argparse.ArgumentTypeError(f"got {item!r}; accepted: {', '.join([*known, *named])}")
             chosen += found
         return list(dict.fromkeys(chosen))

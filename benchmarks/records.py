@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-DEFAULT_SIZES = (4096, 104_857, 1_048_576, 1_677_721, 16_777_216)  # each odd one is a tenth of another
-
 
 @dataclass(frozen=True)
 class Settings:

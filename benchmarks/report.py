@@ -3,25 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from benchmarks import bars
 from benchmarks.records import Measurement
 from benchmarks.runners import ALL
+from benchmarks.tables import microseconds, table
 
 _MOST_MISSES = 6
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Padded, so that it reads in a terminal too."""
-    lines = [header, *rows]
-    widths = [max(3, *map(len, column)) for column in zip(*lines)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
-
-
-def _microseconds(seconds: float | None) -> str:
-    return "" if seconds is None else f"{seconds * 1e6:,.{1 if seconds < 1e-4 else 0}f}"
 
 
 def _factor(value: float | None) -> str:
@@ -53,13 +42,13 @@ def _misses(verdicts: Sequence[bars.Bar]) -> str:
 
 def _times(records: Sequence[Measurement]) -> str:
     if records[0].section == "startup":
-        return table(["step", "µs"], [[k, _microseconds(v)] for k, v in records[0].seconds.items()])
+        return table(["step", "µs"], [[k, microseconds(v)] for k, v in records[0].seconds.items()])
     first = {name: i for i, name in enumerate(dict.fromkeys(record.workload for record in records))}
     rows = [
         {
             "workload": record.workload,
             "result": "×".join(map(str, record.shape)),
-            **{name: _microseconds(record.seconds.get(name)) for name in ALL},
+            **{name: microseconds(record.seconds.get(name)) for name in ALL},
             "fastest peer": bars.fastest_peer(record) or "",
             "peer / eltc": _factor(bars.ratio(record, bars.fastest_peer(record))),
             "floor / eltc": _factor(bars.ratio(record, "floor")),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from benchmarks import cliffs, startup
 from benchmarks.measure import measure
-from benchmarks.records import DEFAULT_SIZES, Measurement, Settings
+from benchmarks.records import Measurement, Settings
 from benchmarks.workloads import FULL_HD, WORKLOADS
 
 # A workload, its sizes, the peer, and the least speed over that peer's.
@@ -19,7 +19,7 @@ BASICS = (
 
 def _workloads(settings: Settings, threads: int) -> Iterator[Measurement]:
     for workload in map(WORKLOADS.__getitem__, settings.workloads):
-        sizes = settings.sizes or ([workload.own_size] if workload.own_size else DEFAULT_SIZES)
+        sizes = workload.sizes(settings.sizes)
         yield from measure("workloads", workload, sizes, settings.runners, threads, settings)
 
 

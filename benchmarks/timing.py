@@ -58,16 +58,21 @@ def _turn(call: Callable[[], object]) -> float:
 def in_turns(
     calls: Mapping[K, Callable[[], object]], rounds: int, rivals: Collection[K] = ()
 ) -> dict[K, float]:
-    """The seconds per call in each one's best turn. Slow `rivals` that are far behind stop early."""
+    """The seconds per call in each one's best turn.
+
+    A long call gets fewer turns, but two at least, unless it is one of `rivals` and far behind the others.
+    """
     best = dict.fromkeys(calls, math.inf)
     order = list(calls)
     gc.disable()
     try:
-        for _ in range(rounds):
+        for done in range(1, rounds + 1):
             for key in order:
                 best[key] = min(best[key], _turn(calls[key]))
             limit = max(_HOPELESS * min((best[key] for key in rivals), default=0), _LONG_CALL_SECONDS)
             order = [key for key in reversed(order) if key not in rivals or best[key] <= limit]
+            if done > 1:
+                order = [key for key in order if best[key] * done < _LONG_CALL_SECONDS * rounds]
     finally:
         gc.enable()
     return best

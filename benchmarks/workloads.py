@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ BLOCK = 32
 EARTH_DIAMETER = 12742.0
 RATE, VOLATILITY = 0.02, 0.3
 DRIFT, SQRT_HALF, RADIAN = RATE + VOLATILITY**2 / 2, math.sqrt(0.5), math.pi / 180
+DEFAULT_SIZES = (4096, 104_857, 1_048_576, 16_777_215)
 FULL_HD = 1080 * 1920 * 3
 
 Dimensions = Mapping[str, int]
@@ -64,6 +65,9 @@ class Workload:
     memory_bound: bool = True
     exact: bool = True  # eltc must give NumPy's bits
     codes_off: int = 0  # how far an integer result may be off, for a runner that rounds in its own way
+
+    def sizes(self, asked: Sequence[int] | None) -> Sequence[int]:
+        return asked or ([self.own_size] if self.own_size else DEFAULT_SIZES)
 
     def arrays(self, size: int) -> list[np.ndarray]:
         random = np.random.default_rng(0)
