@@ -1,5 +1,8 @@
 """The exceptions that eltc raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Error(Exception):
     """Base of every error that eltc raises."""
@@ -39,3 +42,15 @@ class DeviceError(Error):
 
 class CallError(ArgumentError, TypeError):
     """Arguments that do not fit a function's parameters, which Python reports as a TypeError."""
+
+
+@contextmanager
+def needs_compiler() -> Iterator[None]:
+    """For the imports that an install with only the runtime lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise CompileError(
+            f"compiling needs {error.name}, but only eltc's runtime is installed; "
+            "pip install eltc's wheel with its dependencies, or load an artifact that was built elsewhere"
+        ) from None

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from eltc import dtypes, graph_data, limits, signature, symbolic
-from eltc.errors import ArgumentError, ShapeError
+from eltc.errors import ArgumentError, ShapeError, needs_compiler
 from eltc.graph import Graph, Node
 from eltc.runtime import artifact
 from eltc.runtime.arrays import View
@@ -83,7 +83,8 @@ class Export:
 
 def compile(*exports: Export, target: str | os.PathLike[str] = "cpu") -> Module:
     """Compiles exports into one module: a mapping from name to function, with `.save(path)`."""
-    from eltc import targets
+    with needs_compiler():
+        from eltc import targets
 
     resolved, device_index = targets.resolve(target)
     return Module(build(exports, resolved), device_index)

@@ -13,7 +13,7 @@ from numpy import ndarray
 
 from eltc import reference, tracing
 from eltc.arguments import Parameters, Static, describe, is_lazy, node_for
-from eltc.errors import ArgumentError, TraceError
+from eltc.errors import ArgumentError, TraceError, needs_compiler
 from eltc.graph import Graph, Node
 from eltc.runtime.device_array import fingerprint
 from eltc.runtime.process import Cache
@@ -139,9 +139,7 @@ class Kernel:
             from eltc.frontends.dask import lazy_call
 
             return lambda values, outs: lazy_call(call)
-        from eltc.specialize import Specialization
-
-        return self._calls.make(key, lambda: Specialization(call).prepare())
+        return self._calls.make(key, lambda: _specialize(call).prepare())
 
     def _traced(self, values: list[Any], outs: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         count = len(values) - len(kwargs)
@@ -191,9 +189,7 @@ class Kernel:
         return self._traced(values, outs, kwargs)
 
     def _specialized(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Specialization:
-        from eltc.specialize import Specialization
-
-        return Specialization(self._describe_call(args, kwargs))
+        return _specialize(self._describe_call(args, kwargs))
 
     def reference(self, /, *args: Any, **kwargs: Any) -> Any:
         """The same function, evaluated op by op with NumPy."""
@@ -264,6 +260,13 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<eltc kernel {self.__name__}({', '.join(self.__signature__.parameters)})>"
+
+
+def _specialize(call: Call) -> Specialization:
+    with needs_compiler():
+        from eltc.specialize import Specialization
+
+    return Specialization(call)
 
 
 def _unpickle(data: bytes) -> Kernel:

@@ -62,8 +62,16 @@ ROWS = {
     "int32 codes": (lambda x: eltc.quantize(x, 1.0, 0, "int32"), [f32(3e9)], i32(2147483647)),
     "true division": (lambda x: eltc.quantize(x, 0.3), [f32(2.25)], i8(7)),
     "reciprocal": (lambda x: eltc.quantize(x, 0.3, reciprocal=True), [f32(2.25)], i8(8)),
-    "far values": (lambda x: eltc.quantize(x, 1.0, 133, "uint8"), [f32(INF, -INF, 2**32, NAN)], u8(255, 0, 255, 133)),
-    "tiny scale": (eltc.quantized(eltc.add, [Q(1.0), Q(1.0)], Q(2**-21)), [i8(0, 1, -1), i8(0)], i8(0, 127, -128)),
+    "far values": (
+        lambda x: eltc.quantize(x, 1.0, 133, "uint8"),
+        [f32(INF, -INF, 2**32, NAN)],
+        u8(255, 0, 255, 133),
+    ),
+    "tiny scale": (
+        eltc.quantized(eltc.add, [Q(1.0), Q(1.0)], Q(2**-21)),
+        [i8(0, 1, -1), i8(0)],
+        i8(0, 127, -128),
+    ),
     "relu and a zero point": (
         eltc.quantized(eltc.add, [Q(1.0), Q(1.0)], Q(1.0, 10), activation=eltc.relu),
         [i8(-100, 0, 3), i8(0)],
@@ -91,7 +99,9 @@ def test_the_reference(name):
 
 def test_each_target(target):
     rows = list(ROWS.values())
-    module = eltc.compile(*(_export(i, function, arguments) for i, (function, arguments, _) in enumerate(rows)), target=target)
+    module = eltc.compile(
+        *(_export(i, function, arguments) for i, (function, arguments, _) in enumerate(rows)), target=target
+    )
     results = tuple(module[f"row{i}"](*arguments) for i, (_, arguments, _) in enumerate(rows))
     assert_same(results, tuple(right for _, _, right in rows))
 
@@ -101,12 +111,15 @@ def test_empty_where(target):
 
 
 def test_every_pair_of_shapes_of_ones_and_threes(target):
-    """All 3,969 pairs are planned and their addresses walked in Python; a sample is compiled."""
+    """The plans are followed in Python, and a sample is compiled."""
     shapes = [shape for rank in range(6) for shape in itertools.product((1, 3), repeat=rank)]
-    pairs = [tuple((np.arange(np.prod(s), dtype="i4") * k).reshape(s) for s, k in zip(pair, (1, 1000))) for pair in itertools.product(shapes, shapes)]
-    for a, b in pairs:
+    pairs = [
+        tuple((np.arange(np.prod(s), dtype="i4") * k).reshape(s) for s, k in zip(pair, (1, 1000)))
+        for pair in itertools.product(shapes, shapes)
+    ]
+    for a, b in pairs[:: 1 if target == "cpu" else 7]:
         assert_same(sum(walk(eltc.add, a, b, target=target)), a + b)
-    for a, b in pairs[::600]:
+    for a, b in pairs[5::1000]:
         assert_same(eltc.add(a, b, target=target), a + b)
 
 

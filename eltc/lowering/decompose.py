@@ -38,7 +38,7 @@ def decompose(steps: tuple[Step, ...], stores: tuple[int, ...]) -> Program:
     common = post_order(results, lambda x: x.args[: 1 + x.detail] if x.primitive == "branch" else x.args)
     return Program(
         results,
-        cost=sum(x.primitive not in ("const", "bitcast", "result") for x in common),
+        cost=max(sum(x.primitive not in ("const", "bitcast", "result") for x in common), 1),
         widest=max(x.dtype.itemsize for x in common),
         has_control_flow=any(x.primitive == "result" for x in common),
     )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Sequence
 
 from eltc import dtypes
-from eltc.dtypes import F16, F32, F64, I32
+from eltc.dtypes import F16, F32, F64, I8, I16, I32
 from eltc.errors import TargetError
 from eltc.graph import post_order
 from eltc.scalar import emulation, minifloat
-from eltc.scalar.values import Value, bitcast, bits, const, convert, equal, fma
+from eltc.scalar.values import Value, bitcast, bits, const, convert, fma, not_equal
 from eltc.targets import Target
 
 # Always 0, but only the host knows that.
@@ -120,6 +120,14 @@ def _expand_for_gpu(x: Value, target: Target) -> Value:
         if x.primitive in ("neg", "abs"):  # drivers need not keep the sign of a zero
             pattern, sign = bits(x.args[0]), bits(const(-0.0, x.dtype))
             return bitcast(pattern ^ sign if x.primitive == "neg" else pattern & ~sign, x.dtype)
+    widens = (
+        x.primitive == "convert"
+        and x.dtype in dtypes.INTEGERS
+        and x.dtype.itemsize > x.args[0].dtype.itemsize
+    )
+    if widens and (source := x.args[0]).dtype in (I8, I16):  # IREE would extend a loaded vector with zeros
+        sign = 1 << 8 * source.dtype.itemsize - 1
+        return (convert(bitcast(source, dtypes.unsigned_like(source.dtype)), x.dtype) ^ sign) - sign
     return _expand_without_fma(_expand_half(x), target, "float64" in target.vulkan.features)
 
 
@@ -140,10 +148,15 @@ _REWRITTEN_BY_DRIVERS = (
 
 def _guard_float(x: Value) -> Value:
     """Vulkan drivers simplify float expressions as if they were real numbers, unless they cannot see them."""
-    if x.primitive in ("sub", "lt", "le", "eq", "ne") and x.args[0] is x.args[1] and x.args[0].dtype in (F32, F64):
+    if (
+        x.primitive in ("sub", "lt", "le", "eq", "ne")
+        and x.args[0] is x.args[1]
+        and x.args[0].dtype in (F32, F64)
+    ):
         x = Value(x.primitive, (x.args[0], hidden(x.args[1])), x.dtype)  # or `x - x` is 0 and `x != x` false
     if x.primitive in ("lt", "le", "eq", "ne") and x.args[0].dtype in (F32, F64):
-        return x & equal(OPAQUE_ZERO, 0)  # or a select becomes a min, and `not <` becomes `>=`
+        # Or a select becomes a min, and `not <` becomes `>=`. A test for 0 would give the zero away in a branch.
+        return x & not_equal(OPAQUE_ZERO, 1)
     if x.dtype not in (F32, F64) or x.primitive not in _REWRITTEN_BY_DRIVERS or x.detail == "estimate":
         return x
     return hidden(x)

@@ -142,9 +142,12 @@ def _check_types(steps: Sequence[Step], target: Target) -> None:
             # An unlabelled step is a read or a constant, which is better reported at the op that takes it.
             missing = needed_features(dtype) - set(target.vulkan.features)
             if missing and (step.label or not any(other.label for other in steps)):
+                advice = "convert the operands, pass dtype="
+                if step.kind == "fit":
+                    advice = 'export a 0-d array such as "float32[]" in place of a Python number'
                 raise TargetError(
                     f"{step.label or 'a copy'} needs {dtype}, but target {target.name} lacks "
-                    f"{', '.join(sorted(missing))}; convert the operands, pass dtype=, or choose another target"
+                    f"{', '.join(sorted(missing))}; {advice}, or choose another target"
                 )
 
 

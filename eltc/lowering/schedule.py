@@ -102,6 +102,7 @@ def for_cpu(loops: Sequence[Loop], stage: Stage, program: Program, cpu: Cpu) -> 
     register = max(cpu.vector_bytes // program.widest, 1)
     # Several registers at once hide latency, and let narrow types fill theirs.
     lanes = register * (4 if program.cost <= 40 else 2)
+    lanes = min(lanes, max(cpu.vector_bytes, 32))  # IREE's masked remainder costs compile time for each lane
     grain = _power_of_two_below(min(max(2**19 // program.cost, 4096), 32768))
     length = extents[column]
     short_rows = len(loops) > 1 and not (isinstance(length, int) and length >= _LONG_ROW)

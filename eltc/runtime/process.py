@@ -53,9 +53,14 @@ class Cache(Generic[K, V]):
 _caches: weakref.WeakSet[Cache[Any, Any]] = weakref.WeakSet()
 
 
+def never_destroy(value: object) -> None:
+    """Not even when the interpreter exits."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+
+
 def _forget_the_parent() -> None:
     for cache in list(_caches):
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(cache._values))
+        never_destroy(cache._values)
         cache._start_empty()
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from eltc.dtypes import Array
 from eltc.errors import DeviceError, Error, TargetError
 from eltc.runtime import vulkan_query
-from eltc.runtime.process import Cache
+from eltc.runtime.process import Cache, never_destroy
 from eltc.runtime.target_names import split_target
 from eltc.runtime.vulkan_query import Abilities
 
@@ -125,6 +125,8 @@ class Device:
                 )
             self.hal = driver.create_device(known[twins])
             self._timeline = self.hal.create_semaphore(0)
+        # A semaphore or a buffer does not keep its device alive, and segfaults if it is destroyed after it.
+        never_destroy((driver, self.hal))
         self.idle: collections.deque[tuple[int, Any]] = collections.deque(maxlen=_MAX_IDLE_BUFFERS)
         self._queued = 0
         self._staging: collections.deque[_Staging] = collections.deque()

@@ -7,7 +7,7 @@ import numpy as np
 import eltc
 from eltc import dtypes
 from eltc.graph import OPS
-from support.arrays import FLUSHED, difference, without_subnormals
+from support.arrays import FLUSHED, assert_same, difference, operands, ordinary, without_subnormals
 
 # The sign of maximum(0.0, -0.0) is a stated limit.
 ANY_ZERO = {"maximum", "minimum", "max_n", "min_n", "clip", "relu", "hardswish", "hardsigmoid"}
@@ -59,3 +59,33 @@ def problems(names, results, inputs):
 def assert_right(names, inputs, target):
     found = problems(names, kernel_of(names)(*inputs, target=target), inputs)
     assert not found, "\n".join(f"{name}: {problem}" for name, problem in found.items())
+
+
+@eltc.jit
+def _the_other_ops(x, scale):
+    packed = eltc.pack(eltc.quantize(x.astype("float16"), scale, 0, "int4", axis=1))
+    back = eltc.dequantize(eltc.unpack(packed, "int4"), 0.3, 1, "bfloat16").astype("float32")
+    return packed, eltc.relayout(back[::-1], "HW", "WH") + eltc.transpose(x)
+
+
+def portable_exports(target):
+    """Exports that hold every op once, and for each: its inputs, and a function that checks its results."""
+    has_float64 = target.vulkan is None or "float64" in target.vulkan.features
+    floats = ops_for(dtypes.F32, fused=has_float64)
+    integers = [
+        name for name in ops_for(dtypes.I16) if name not in floats or "divide" in name or name == "power"
+    ]
+    exports, calls = [], {}
+    for dtype, names in ((dtypes.F32, floats), (dtypes.I16, integers)):
+        inputs = operands([dtype] * 3)
+
+        def verify(results, names=names, inputs=inputs):
+            assert problems(names, results, inputs) == {}
+
+        exports.append(kernel_of(names).export(*[f"{dtype}[n]"] * 3, name=dtype.name))
+        calls[dtype.name] = inputs, verify
+    rng = np.random.default_rng(0)
+    others = ordinary(rng, "float32", (21, 10)), rng.uniform(0.5, 2, 10).astype("f4")
+    exports.append(_the_other_ops.export("float32[n,10]", "float32[10]", name="others"))
+    calls["others"] = others, lambda results: assert_same(tuple(results), _the_other_ops.reference(*others))
+    return exports, calls

@@ -1,0 +1,134 @@
+"""Artifacts on other machines: without the compiler, on older x86 CPUs, and on Arm under qemu."""
+
+import importlib.util
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import eltc
+from eltc import dtypes, targets
+from support import matrix
+from support.arrays import operands
+
+ROOT = Path(__file__).parent.parent
+RELEASED = Path(__file__).parent / "data" / "format1"
+CALL = "import sys, eltc, numpy as np; m = eltc.load(sys.argv[1]); x = np.ones((2, 3), 'f4'); print(m.target, m['bias'](x, x[0]).sum())"
+
+
+def _tool(name):
+    if platform.machine() != "x86_64" or not shutil.which(name):
+        pytest.skip(f"no {name} on an x86-64 machine: install Debian's qemu-user")
+    return name
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """A folder in which the wheel is unpacked."""
+    folder = tmp_path_factory.mktemp("wheel")
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder],
+        cwd=ROOT,
+        check=True,
+        capture_output=True,
+    )
+    shutil.unpack_archive(next(folder.glob("*.whl")), folder / "site", "zip")
+    return folder / "site"
+
+
+def test_the_wheel_has_its_templates_and_targets(installed):
+    code = "import eltc; print(eltc.__file__, eltc.add([1], [2]), 'vulkan-mali' in eltc.targets.names())"
+    done = subprocess.run(
+        [sys.executable, "-c", code], cwd=installed, capture_output=True, text=True, check=True
+    )
+    assert done.stdout.split() == [str(installed / "eltc" / "__init__.py"), "[3]", "True"]
+
+
+def test_load_needs_only_the_runtime(installed, tmp_path):
+    """The interpreter sees no site-packages: only the wheel, and links to the three packages that it needs."""
+    shutil.copytree(installed, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "iree").mkdir()
+    for name in ("numpy", "ml_dtypes", "iree.runtime", "iree._runtime", "iree._runtime_libs"):
+        folder = Path(importlib.util.find_spec(name).submodule_search_locations[0])
+        (tmp_path / name.replace(".", "/")).symlink_to(folder)
+    refused = "\ntry: eltc.add(x, x)\nexcept eltc.CompileError as error: print('pip install' in str(error))"
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", CALL + refused, RELEASED], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.stdout.split()[1:], done.stderr) == (["12.0", "True"], "")
+
+
+@pytest.mark.parametrize(
+    ("cpu", "best", "too_new"), [("Haswell", "x86-64-v3", "x86-64-v4"), ("Nehalem", "x86-64-v2", "x86-64-v3")]
+)
+def test_an_older_cpu_gets_the_best_build_that_it_runs(tmp_path, cpu, best, too_new):
+    qemu = _tool("qemu-x86_64")
+    for name in ("x86-64-v2", "x86-64-v3", "x86-64-v4"):
+        eltc.compile(eltc.add.export("float32[n,3]", "float32[3]", name="bias"), target=name).save(
+            tmp_path / f"{name}.vmfb"
+        )
+    refused = "\ntry: eltc.load(sys.argv[2])\nexcept eltc.ArtifactError as error: print('CPU features' in str(error))"
+    command = [
+        qemu,
+        "-cpu",
+        cpu,
+        sys.executable,
+        "-c",
+        CALL + refused,
+        tmp_path,
+        tmp_path / f"{too_new}.vmfb",
+    ]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.split() == [
+        best,
+        "12.0",
+        "True",
+    ]
+
+
+def _run_on_arm(module, function, inputs, folder):
+    """Through stock iree-run-module, with raw files, since its .npy files know fewer types."""
+    qemu, tool = _tool("qemu-aarch64"), os.environ.get("ELTC_TEST_AARCH64_RUNNER")
+    if not tool:
+        pytest.skip("ELTC_TEST_AARCH64_RUNNER is not the path of an aarch64 iree-run-module: see .ci/run")
+    module.save(folder / "m.vmfb")
+    (entry,) = [entry for entry in module._artifact.manifest["functions"] if entry["name"] == function]
+    command = [
+        qemu,
+        "-L",
+        "/usr/aarch64-linux-gnu",
+        tool,
+        "--device=local-sync",
+        "--module=m.vmfb",
+        f"--function={function}",
+    ]
+    for i, x in enumerate(inputs):
+        x.tofile(folder / f"in{i}.bin")
+        element = "bf16" if x.dtype == dtypes.BF16 else f"{x.dtype.kind.replace('u', 'ui')}{8 * x.itemsize}"
+        command.append(f"--input={'x'.join(map(str, x.shape))}x{element}=@in{i}.bin")
+    command += [f"--output=@out{i}.bin" for i in range(len(entry["results"]))]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    results = [eltc.signature.parse(text) for text in entry["results"]]
+    shapes = [[n if isinstance(n, int) else -1 for n in result.shape] for result in results]
+    return [
+        np.fromfile(folder / f"out{i}.bin", result.dtype).reshape(shapes[i])
+        for i, result in enumerate(results)
+    ]
+
+
+def test_every_op_on_aarch64(tmp_path):
+    exports, calls = matrix.portable_exports(targets.resolve("aarch64")[0])
+    module = eltc.compile(*exports, target="aarch64")
+    for function, (inputs, verify) in calls.items():
+        verify(_run_on_arm(module, function, inputs, tmp_path))
+
+
+@pytest.mark.parametrize("dtype", [dtypes.U8, dtypes.I64, dtypes.F16, dtypes.F64], ids=str)
+def test_other_types_on_aarch64(tmp_path, dtype):
+    names, inputs = matrix.ops_for(dtype, exact=True), operands([dtype] * 3)
+    module = eltc.compile(matrix.kernel_of(names).export(*[f"{dtype}[n]"] * 3), target="aarch64")
+    assert matrix.problems(names, _run_on_arm(module, "ops", inputs, tmp_path), inputs) == {}

@@ -1,0 +1,174 @@
+"""Random graphs, shapes, layouts and types against the reference. `make fuzz` runs many more."""
+
+import os
+import random
+
+import numpy as np
+from hypothesis import HealthCheck, Phase, given, note, seed, settings
+from hypothesis import strategies as st
+
+import eltc
+from eltc import dtypes
+from eltc.graph import OPS
+from support import matrix
+from support.arrays import assert_same, ordinary
+
+EXAMPLES = int(os.environ.get("ELTC_FUZZ_EXAMPLES", "8"))
+SEED = int(os.environ.get("ELTC_FUZZ_SEED", "0"))
+LENGTHS = [1, 2, 3, 4, 5, 8, 16, 17, 33, 48, 64, 100, 515, 1024]
+# These show the sign of a NaN, which is unspecified.
+EXACT = [
+    name
+    for name in matrix.ops_for(dtypes.I32, exact=True, fused=False)
+    if name not in ("signbit", "copysign", "power")
+]
+
+
+def _shape(pick):
+    shape = [pick.choice(LENGTHS) for _ in range(pick.choice([0, 1, 1, 2, 2, 2, 3, 3, 4]))]
+    while np.prod(shape) > 200_000:
+        shape[shape.index(max(shape))] = pick.choice(LENGTHS[:6])
+    return shape
+
+
+def _array(pick, shape):
+    """One that broadcasts to `shape`, stored in any order and with any steps."""
+    own = [1 if pick.random() < 0.2 else n for n in shape[pick.choice([0, 0, 0, 1, 2]) :]]
+    order = pick.sample(range(len(own)), len(own)) if pick.random() < 0.4 else list(range(len(own)))
+    steps = [pick.choice([1, 1, 1, 1, 1, 1, -1, 2, -3]) for _ in own]
+    stored = [own[axis] * abs(steps[axis]) + (pick.random() < 0.15) * 3 for axis in order]
+    base = ordinary(np.random.default_rng(pick.getrandbits(32)), pick.choice(dtypes.ARITHMETIC), stored)
+    stepped = base.transpose(np.argsort(order))[(*(slice(None, None, step) for step in steps), ...)]
+    return stepped[(*map(slice, own), ...)]
+
+
+def _slice(pick):
+    ends = [None, None, None, 1, 2, -1, -3, 40]
+    return pick.choice(
+        [
+            slice(pick.choice(ends), pick.choice(ends), pick.choice([1, 1, -1, 2, -2])),
+            slice(None),
+            0,
+            -1,
+            None,
+        ]
+    )
+
+
+def _step(pick, count, ranks):
+    """The text and the function of one more value, made from the earlier ones."""
+    i = pick.randrange(count)
+    kind = pick.choice(["op"] * 7 + ["cast", "transpose", "index", "quantize", "blocks", "pack", "constant"])
+    axis = pick.randrange(max(ranks[i], 1))
+    if kind == "op":
+        name = pick.choice(EXACT)
+        others = [
+            pick.choice([pick.randrange(count)] * 3 + [(pick.choice([2, 3, 1.5, 100]),)])
+            for _ in range(matrix.arity(name) - 1)
+        ]
+
+        def apply(v):
+            y = OPS[name].function(v[i], *(j[0] if isinstance(j, tuple) else v[j] for j in others))
+            return y + y.dtype.type(0) if name in matrix.ANY_ZERO else y
+
+        return f"{name}({i}, {others})", apply
+    if kind == "cast":
+        via, dtype = pick.choice(dtypes.ALL), pick.choice(dtypes.ARITHMETIC)
+        return f"{i}.astype({via}).astype({dtype})", lambda v: v[i].astype(via).astype(dtype)
+    if kind == "transpose":
+        axes = pick.sample(range(ranks[i]), ranks[i])
+        return f"{i}.transpose({axes})", lambda v: eltc.transpose(v[i], axes)
+    if kind == "index":
+        key = (*[...] * (pick.random() < 0.5), *(_slice(pick) for _ in range(pick.randint(1, 2))))
+        return f"{i}[{key}]", lambda v: v[i][key]
+    if kind == "constant":
+        table = np.arange(pick.choice(LENGTHS[:5]), dtype="i2")
+        return f"{i}[..., None] + {table}", lambda v: v[i][..., None] + table
+    code = pick.choice(["int8", "uint8", "int4", "uint2"])
+    if kind == "quantize":
+        return f"requantize({i}, {code})", lambda v: eltc.dequantize(
+            eltc.quantize(v[i], 0.3, 1, code), 0.7, 1
+        )
+    if kind == "blocks":
+        size = pick.choice([2, 3, 4, 24, 32])
+        key = (*[slice(None)] * axis, slice(None, None, size))
+        return f"blocks({i}, {axis}, {size})", lambda v: eltc.quantize(
+            v[i], abs(v[i][key].astype("f4")) + 1, 0, "int8", axis=axis, block_size=size
+        )
+    word, back = pick.choice(["uint8", "uint16", "int32"]), pick.random() < 0.5
+
+    def packed(v):
+        words = eltc.pack(eltc.quantize(v[i], 0.5, 0, code), axis=axis, container=word)
+        return eltc.unpack(words, code, axis=axis).astype("int8") if back else words
+
+    return f"pack({i}, {code}, {axis}, {word}, {back})", packed
+
+
+def _kernel(steps, results):
+    def function(*arrays):
+        values = list(arrays)
+        for step in steps:
+            values.append(step(values))
+        return tuple(values[i] for i in results)
+
+    return eltc.jit(function)
+
+
+def _case(pick):
+    shape = _shape(pick)
+    arrays = [_array(pick, shape) for _ in range(pick.randint(1, 3))]
+    note(f"arrays: {[(x.dtype, x.shape, x.strides) for x in arrays]}")
+    steps, ranks = [], [x.ndim for x in arrays]
+    for _ in range(pick.randint(2, 9)):
+        text, step = _step(pick, len(ranks), ranks)
+        try:
+            (value,) = _kernel([*steps, step], [-1]).reference(*arrays)
+        except eltc.Error:  # the types or the shapes do not fit
+            continue
+        if value.size < 1_000_000 and value.ndim < 6:
+            note(f"{len(ranks)} = {text}")
+            steps.append(step)
+            ranks.append(value.ndim)
+    results = [len(ranks) - 1, *(pick.randrange(len(ranks)) for _ in range(pick.choice([0, 1, 2])))]
+    note(f"results: {results}")
+    return _kernel(steps, results), arrays
+
+
+def _exported(kernel, arrays, pick, target):
+    """The kernel ahead of time, with some of the lengths as names."""
+    named = {n for n in LENGTHS[1:] if pick.random() < 0.6}
+    signatures = [
+        f"{x.dtype}[{','.join(f'n{n}' if n in named else str(n) for n in x.shape)}]" for x in arrays
+    ]
+    note(f"exported: {signatures}")
+    try:
+        export = kernel.export(*signatures)
+    except eltc.ShapeError:  # a name met a number
+        return kernel.with_options(target=target)
+    return eltc.compile(export, target=target)["function"]
+
+
+# A compilation takes a second, which is too long to shrink a failure; its notes describe the case.
+@seed(SEED)
+@settings(
+    max_examples=EXAMPLES,
+    deadline=None,
+    database=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
+@given(number=st.integers(0, 2**32))
+def test_random_graphs(target, number):
+    pick = random.Random(number)
+    kernel, arrays = _case(pick)
+    run = (
+        _exported(kernel, arrays, pick, target)
+        if pick.random() < 0.35
+        else kernel.with_options(target=target)
+    )
+    try:
+        results = run(*arrays)
+    except eltc.ShapeError:
+        assert not isinstance(run, eltc.Kernel), "only a dynamic length may refuse to broadcast from 1"
+    else:
+        assert_same(results, kernel.reference(*arrays))

@@ -1,0 +1,212 @@
+"""Quantize, dequantize, packing, and kernels on quantized operands."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import eltc
+from eltc import Quant as Q
+from eltc import dtypes
+from eltc.graph import OPS
+from eltc.ops.quantization import CODES
+from support import matrix
+from support.arrays import assert_same, check, every_value, operands, ordinary, random_bits
+
+rng = np.random.default_rng(0)
+ACTIVATIONS = [op.name for op in OPS.values() if op.family == "activation"]
+ALL_PAIRS = np.meshgrid(every_value("uint8"), every_value("uint8"))
+
+
+def test_every_code_type(target):
+    x = np.concatenate([operands([dtypes.F32])[0], np.arange(-600, 600, dtype="f4") * np.float32(0.15)])
+
+    @eltc.jit
+    def all_codes(x, scale):
+        ways = [{}, {"reciprocal": True}, {"precision": "float16"}]
+        codes = [eltc.quantize(x, scale, 1, code, **way) for code in CODES for way in ways]
+        wide = [eltc.quantize(x.astype("f8"), scale, 1, code) for code in ("uint8", "int32", "float8_e5m2")]
+        return (
+            *codes,
+            *wide,
+            *(eltc.dequantize(q, scale, 1, t) for q in codes[::3] for t in ("float32", "float16")),
+        )
+
+    check(all_codes, x, 0.3, target=target)
+
+
+def test_int32_codes_subtract_exactly(target):
+    q, zero = operands([dtypes.I32] * 2)
+    assert_same(eltc.dequantize(q, 1.0, zero, target=target), (q.astype("i8") - zero).astype("f4"))
+
+
+def test_quantize_moves_no_code_at_any_scale(target):
+    scale = np.exp(rng.uniform(-12, 3, 200_000)).astype("f4")
+    x = (rng.integers(-128, 128, scale.size) + np.float32(0.5)).astype("f4") * scale  # all close to a tie
+    assert_same(eltc.quantize(x, scale, target=target), np.rint(x / scale).clip(-128, 127).astype("i1"))
+
+
+@pytest.mark.parametrize(("length", "block"), [(96, 32), (96, 24), (70, 32)])
+def test_axes_and_blocks(length, block, target):
+    x, count = ordinary(rng, "float32", (length, length)), -(-length // block)
+    scales = [
+        rng.uniform(0.05, 1, shape).astype("f4") for shape in (length, (count, length), (length, count))
+    ]
+
+    @eltc.jit
+    def placed(x, per_axis, down, across, zero):
+        codes = [eltc.quantize(x, per_axis, zero, axis=axis) for axis in (0, -1)]
+        codes += [
+            eltc.quantize(x, s, 0, "int4", axis=axis, block_size=block)
+            for axis, s in enumerate((down, across))
+        ]
+        return *codes, eltc.dequantize(codes[3], across, axis=1, block_size=block)
+
+    results = check(placed, x, *scales, ordinary(rng, "uint8", length), target=target)
+    assert_same(
+        results[3].astype("i1"), np.rint(x / scales[2].repeat(block, 1)[:, :length]).clip(-8, 7).astype("i1")
+    )
+
+
+def test_packing_puts_the_first_element_lowest_and_pads(target):
+    q = np.array([[1, -2, 3], [-8, 7, -1]], "i1").astype(dtypes.I4)
+    assert eltc.pack(q, target=target).tolist() == [[0xE1, 0x03], [0x78, 0x0F]]
+
+
+@pytest.mark.parametrize("shape", [(64, 48), (7, 37)], ids=str)
+def test_pack_and_unpack(shape, target):
+    cases = [
+        ("int4", "uint8", 1),
+        ("uint4", "int32", 1),
+        ("int2", "uint8", 0),
+        ("uint2", "uint16", 1),
+        ("int8", "uint32", 0),
+    ]
+    codes = [random_bits(rng, code, shape) for code, _, _ in cases]
+    pack = eltc.jit(
+        lambda *qs: tuple(eltc.pack(q, axis=axis, container=word) for q, (_, word, axis) in zip(qs, cases))
+    )
+    unpack = eltc.jit(
+        lambda *ws: tuple(
+            eltc.unpack(w, code, axis=axis, count=shape[axis]) for w, (code, _, axis) in zip(ws, cases)
+        )
+    )
+    assert_same(unpack(*check(pack, *codes, target=target), target=target), tuple(codes))
+
+
+def test_packed_int4_weights_dequantize_in_one_kernel(target):
+    kernel = eltc.jit(
+        lambda p, s: eltc.dequantize(eltc.unpack(p, "int4"), s, 0, "float16", axis=1, block_size=32)
+    )
+    args = random_bits(rng, "uint8", (40, 64)), rng.uniform(0.01, 1, (40, 4)).astype("f2")
+    check(kernel, *args, target=target)
+    assert "dispatches: 1" in kernel.explain(*args, target=target)
+
+
+def assert_codes(kernels, args, target):
+    """Exact ops give the reference's codes. The others may round the other way where they are at a tie."""
+    together = eltc.jit(lambda *xs: tuple(kernel(*xs) for _, kernel in kernels))
+    for (name, _), got, right in zip(kernels, together(*args, target=target), together.reference(*args)):
+        ulp = OPS[name].ulp
+        if ulp and dtypes.is_integer(right.dtype):
+            assert np.abs(got.astype("i8") - right).max() <= 1 and (got != right).mean() < 0.01, name
+        else:
+            assert_same(got, right, ulp=ulp and ulp + 1, any_zero=name in matrix.ANY_ZERO)
+
+
+def _activation(name):
+    extra = {"prelu": (0.25,)}.get(name, ())
+    return lambda x: getattr(eltc, name)(x, *extra)
+
+
+def test_quantized_add_in_eight_combinations_with_each_activation(target):
+    quants = Q(0.02, 120, "uint8"), Q(0.03, 131, "uint8"), Q(0.045, 127, "uint8")
+
+    def combination(kinds, name):
+        a, b, out = (q if quantized else None for q, quantized in zip(quants, kinds))
+        add = eltc.quantized(eltc.add, [a, b], out, activation=_activation(name))
+        return name, lambda qa, qb, fa, fb: add(qa if a else fa, qb if b else fb)
+
+    kernels = [
+        combination(kinds, name) for kinds in itertools.product((0, 1), repeat=3) for name in ACTIVATIONS
+    ]
+    floats = [rng.uniform(-3, 3, (256, 256)).astype("f4") for _ in "ab"]
+    assert_codes(kernels, [*ALL_PAIRS, *floats], target)
+
+
+@pytest.mark.parametrize("code", ["int8", "uint8", "int32"])
+def test_every_float_op_runs_quantized(code, target):
+    quants = [Q(0.021, 3, code), Q(0.037, 11, code), Q(0.013, 7, code)]
+
+    def on_codes(name):
+        count, op = matrix.arity(name), getattr(eltc, name)
+        gives_floats = op.reference(*np.ones((count, 1), "f4")).dtype == "f4"
+        kernel = eltc.quantized(
+            op,
+            quants[:count],
+            Q(0.5 if code == "int32" and OPS[name].ulp else 0.05, 9, code) if gives_floats else None,
+        )
+        return name, lambda *xs: kernel(*xs[:count])
+
+    names = matrix.ops_for(dtypes.F32, exact=None if code == "uint8" or target == "cpu" else True)
+    assert_codes([*map(on_codes, names)], [ordinary(rng, code, 5001) for _ in quants], target)
+
+
+def test_new_scales_do_not_recompile(compilations, target):
+    counts = []
+    for scale in (0.02, 0.1, 0.0371):
+        add = eltc.quantized(
+            eltc.add, [Q(scale, 120, "uint8"), Q(0.1, 131, "uint8")], Q(2 * scale, 127, "uint8"), eltc.relu
+        )
+        check(add, *ALL_PAIRS, target=target)
+        counts.append(len(compilations))
+    assert len(set(counts)) == 1
+
+
+def test_per_axis_quants_and_their_export(target):
+    scale = rng.uniform(0.01, 0.1, 5).astype("f4")
+    kernel = eltc.quantized(eltc.multiply, [Q(scale, np.zeros(5, "i1"), axis=0), None], Q(0.1, 3, "uint8"))
+    q, x = ordinary(rng, "int8", (5, 50)), ordinary(rng, "float32", 50)
+    built = eltc.compile(kernel.export("int8[5,n]", "float32[n]", name="f"), target=target)["f"]
+    assert_same(built(q, x), check(kernel, q, x, target=target))
+
+
+def test_a_quant_is_a_compile_time_argument():
+    kernel = eltc.jit(lambda x, q: eltc.quantize(x, q.scale, q.zero_point, q.dtype))
+    assert kernel.reference(np.ones(1, "f4"), Q(0.5, 3, "uint8")).tolist() == [5]
+    assert kernel.reference(np.ones(1, "f4"), Q(0.25)).tolist() == [4]
+    assert Q(np.ones(2)) == Q(np.ones(2)) != Q(np.full(2, 2.0))
+
+
+X = np.ones((4, 6), "f4")
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: eltc.quantize(X, 0.0), eltc.ArgumentError, "positive and finite"),
+        (lambda: eltc.quantize(X, -1), eltc.ArgumentError, "positive and finite"),
+        (lambda: eltc.quantize(X, np.float32("nan")), eltc.ArgumentError, "positive and finite"),
+        (lambda: eltc.quantize(X, 1e-60), eltc.ArgumentError, "finite in float32"),
+        (lambda: eltc.quantize(X, 1.0, 300, "uint8"), eltc.ArgumentError, "300 does not fit uint8"),
+        (lambda: eltc.quantize(X, 1.0, 0, "float32"), eltc.DTypeError, "accepted: int8"),
+        (lambda: eltc.quantize(X, np.ones(5), axis=1), eltc.ShapeError, r"need shape \(6,\)"),
+        (
+            lambda: eltc.quantize(X, np.ones((4, 1)), axis=1, block_size=4),
+            eltc.ShapeError,
+            r"need shape \(4, 2\)",
+        ),
+        (lambda: eltc.quantize(X, 1.0, axis=2), eltc.ArgumentError, "axis 2"),
+        (lambda: eltc.quantize(X, 1.0, block_size=2), eltc.ArgumentError, "needs axis"),
+        (lambda: eltc.dequantize(X, 1.0), eltc.DTypeError, "q is float32"),
+        (lambda: eltc.unpack(X.astype("u1"), "int4", count=13), eltc.ShapeError, "count=13"),
+        (lambda: eltc.add(X.astype(dtypes.I4), 1), eltc.DTypeError, "int4"),
+        (lambda: Q(float("inf")), eltc.ArgumentError, "positive and finite"),
+        (lambda: Q(1.0, -1, "uint8"), eltc.ArgumentError, "does not fit"),
+        (lambda: eltc.quantized(eltc.abs, [Q(1.0)], None)(X), eltc.DTypeError, "its Quant says int8"),
+        (lambda: eltc.quantized(eltc.abs, [1.0], None), eltc.ArgumentError, "list of Quant"),
+    ],
+)
+def test_refusals(call, error, message):
+    with pytest.raises(error, match=message):
+        call()

@@ -1,0 +1,79 @@
+"""Target files, and every op on every target."""
+
+import numpy as np
+import pytest
+
+import eltc
+from eltc import dtypes, targets
+from eltc.runtime.module import obstacle
+from support import matrix
+from support.arrays import check, operands
+
+# The op matrix runs the other two on every type.
+OTHERS = [name for name in targets.names() if name not in ("cpu", "vulkan")]
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_every_op_compiles_and_is_right_where_it_runs(name):
+    exports, calls = matrix.portable_exports(targets.resolve(name)[0])
+    module = eltc.compile(*exports, target=name)
+    assert list(module) == list(calls)
+    if obstacle(module._artifact.manifest) is None:
+        for function, (inputs, verify) in calls.items():
+            verify(module[function](*inputs))
+
+
+def test_every_op_is_in_those_exports():
+    exports, _ = matrix.portable_exports(targets.resolve("x86-64-v3")[0])
+    used = {node.label for export in exports for node in export._graph.nodes}
+    assert used >= set(eltc.graph.OPS)
+
+
+def test_fma_is_refused_where_it_would_round_twice():
+    for name in ("x86-64-v2", "vulkan"):
+        with pytest.raises(eltc.TargetError, match="use multiply_add"):
+            eltc.compile(eltc.fma.export(*["float64[n]"] * 3), target=name)
+
+
+TEXT = '[cpu]\narchitecture = "x86_64"\nfeatures = ["avx2"]\n'
+
+
+@pytest.mark.parametrize(
+    "data", [TEXT.encode(), TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r\n").encode()]
+)
+def test_a_users_own_file(tmp_path, data):
+    (path := tmp_path / "my server.toml").write_bytes(data)
+    target, _ = targets.resolve(path)
+    assert (target.name, target.cpu.features) == ("my server", ("sse4.2", "avx", "avx2"))
+
+
+def test_a_users_own_file_runs(tmp_path, vulkan):
+    (path := tmp_path / "small.toml").write_text("[vulkan]\nworkgroup_size = 32\nmax_bindings = 8\n")
+    check(eltc.add_n, *operands([dtypes.I32] * 12), target=str(path))
+    with pytest.raises(eltc.TargetError, match="negative needs int8, but target small lacks int8"):
+        eltc.negative(np.zeros(3, "i1"), target=path)
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (TEXT.replace("features", "feature").encode(), "unknown field `feature`"),
+        (
+            TEXT.replace("avx2", "avx2 --flag").encode(),
+            r"`cpu.features` has 'avx2 --flag'; accepted: sse4\.2",
+        ),
+        (TEXT.replace("x86_64", "mips").encode(), "`cpu.architecture`"),
+        (b"[cpu]\n", "`architecture`"),
+        (b"[vulkan]\nworkgroup_size = 100\n", "`vulkan.workgroup_size`"),
+        (b"", r"either a \[cpu\] or a \[vulkan\]"),
+        (b"format = 2\n" + TEXT.encode(), "`format` is 2"),
+        (b"[cpu", "target file"),
+        (TEXT.encode("utf-16"), "not UTF-8"),
+        (b"#" * 100_000, "limit"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_file_names_the_cause(tmp_path, data, message):
+    (path := tmp_path / "bad.toml").write_bytes(data)
+    with pytest.raises(eltc.TargetError, match=message):
+        targets.resolve(path)

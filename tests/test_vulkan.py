@@ -1,0 +1,156 @@
+"""Device arrays, the queue, device limits, and the shaders themselves."""
+
+import gc
+import pickle
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import eltc
+from eltc import compiler, exporting, targets
+from eltc.runtime import vulkan as runtime
+from support.arrays import assert_same, ordinary
+from support.released import CALLS, EXPORTS
+
+rng = np.random.default_rng(0)
+X = ordinary(rng, "float32", 1001)
+
+
+@pytest.mark.parametrize("shape", [(), (0, 2), (7,), (3, 5), (9_000_001,)], ids=str)
+def test_there_and_back(vulkan, shape):
+    x = ordinary(rng, "float32", shape).T
+    d = eltc.to_device(x, vulkan)
+    assert (d.shape, d.dtype) == (x.shape, x.dtype)
+    assert_same(np.asarray(d), x)
+    assert_same(np.asarray(pickle.loads(pickle.dumps(d))), x)
+
+
+def test_results_stay_on_the_device_and_calls_do_not_wait(vulkan, monkeypatch):
+    d = eltc.to_device(X)
+    monkeypatch.setattr(runtime.Device, "wait", None)
+    monkeypatch.setattr(runtime.Device, "download", None)
+    y = eltc.add(eltc.add(d, d), X)
+    assert eltc.add(y, d, out=y) is y and isinstance(y, eltc.DeviceArray)
+    monkeypatch.undo()
+    eltc.synchronize()
+    assert_same(np.asarray(y), X + X + X + X)
+
+
+def test_a_long_queue_with_reused_buffers_and_new_numbers(vulkan):
+    d, right, seen = eltc.to_device(X), X, set()
+    for k in range(700):
+        d, right = eltc.add(d, float(k)), right + np.float32(k)
+        seen.add(id(d._allocation.buffer))
+    gc.collect()
+    assert len(seen) < 70
+    assert_same(np.asarray(d), right)
+
+
+def test_out_on_either_side_and_over_a_transposed_input(vulkan):
+    x = ordinary(rng, "float32", (40, 40))
+    d, host = eltc.to_device(x), np.zeros((40, 80), "f4")[:, ::2]
+    assert_same(eltc.add(d, d, out=host), x + x)
+    eltc.jit(lambda a: a + a.T)(d, out=d)
+    assert_same(np.asarray(d), x + x.T)
+    assert_same(np.asarray(eltc.add(x, x, out=d)), x + x)
+
+
+def test_loaded_functions_take_device_arrays(vulkan):
+    module = eltc.compile(*EXPORTS, target=vulkan)
+    for name in ("pre", "net/add.0", "größe"):
+        kernel, args = CALLS[name]
+        result = module[name](*map(eltc.to_device, args))
+        assert isinstance(result, eltc.DeviceArray)
+        assert_same(np.asarray(result), kernel.reference(*args))
+
+
+def test_data_never_crosses_unasked(vulkan):
+    d = eltc.to_device(X)
+    with pytest.raises(eltc.TargetError, match=r"np\.asarray"):
+        eltc.add(d, d, target="cpu")
+    with pytest.raises(TypeError):
+        np.add(d, d)
+    with pytest.raises(eltc.TargetError, match="not a device"):
+        eltc.to_device(X, "cpu")
+    with pytest.raises(eltc.DeviceError, match="no device vulkan:99; this machine has vulkan:0"):
+        eltc.add(X, X, target="vulkan:99")
+
+
+def test_a_real_gpu_is_preferred_and_a_kernel_gets_its_features(vulkan, monkeypatch):
+    first = runtime.available()[0]
+    monkeypatch.setattr(runtime.device(), "abilities", first._replace(features=("int8",)))
+    with pytest.raises(eltc.TargetError, match="lacks float64"):
+        eltc.jit(lambda x: -x)(X.astype("f8"), target=vulkan)
+    kinds = ["software", "integrated GPU", "discrete GPU"]
+    monkeypatch.setattr(runtime, "available", lambda: [first._replace(kind=kind) for kind in kinds])
+    assert runtime.preferred() == 2
+    monkeypatch.setenv("ELTC_TARGET", "vulkan:1")
+    assert runtime.preferred() == 1
+
+
+def test_a_device_error_reaches_the_caller(vulkan):
+    device = runtime.Device(runtime.preferred())  # its own, since a failed queue stays failed
+    array = eltc.DeviceArray(device.upload(X.view("u1")), X.dtype, X.shape)
+    device.wait()
+    device.submit(lambda wait, signal: signal.fail("the device was lost"), "a kernel")
+    for read in (device.wait, lambda: np.asarray(array)):
+        with pytest.raises(eltc.DeviceError, match="failed"):
+            read()
+
+
+def test_more_workgroups_than_a_device_takes_at_once(vulkan):
+    tall, flat = ordinary(rng, "int8", (4_500_000, 3)), np.arange(40_000_000, dtype="i4")
+    assert np.array_equal(eltc.add(tall, tall[0], target=vulkan), tall + tall[0])
+    assert np.array_equal(eltc.add(flat, flat, target=vulkan), flat + flat)
+
+
+def test_arrays_beyond_the_buffer_range_run_in_slabs(vulkan, monkeypatch):
+    device = runtime.device()
+    monkeypatch.setattr(device, "abilities", device.abilities._replace(max_buffer_range=1 << 16))
+    x = ordinary(rng, "float32", (30_001, 3))
+    kernel = eltc.jit(lambda a, b: (a + b).astype("int8"), target=vulkan)
+    assert_same(kernel(x, x), kernel.reference(x, x))
+    assert_same(kernel(x, x[0]), kernel.reference(x, x[0]))
+    assert_same(eltc.compile(*EXPORTS, target=vulkan)["bias"](x, x[0]), x + x[0])
+    with pytest.raises(eltc.DeviceError, match="more than the 65536"):
+        kernel(x, x[::-1])
+
+
+@pytest.mark.parametrize(("name", "threads"), [("vulkan-nvidia", 256), ("vulkan-mali", 64)])
+def test_shaders_have_the_targets_workgroups_and_16_byte_accesses(tmp_path, name, threads):
+    if not shutil.which("spirv-dis"):
+        pytest.skip("no spirv-dis: install Debian's spirv-tools")
+    types = [
+        "bool",
+        "int8",
+        "float16",
+        "bfloat16",
+        "int32",
+        "float32",
+        "int64",
+        *["float64"] * (threads == 256),
+    ]
+    target, _ = targets.resolve(name)
+    mlir = exporting.mlir([eltc.add.export(f"{t}[n]", f"{t}[n]", name=t) for t in types], target)
+    command = [
+        compiler.executable(),
+        "-",
+        *compiler.flags(target),
+        f"--iree-hal-dump-executable-binaries-to={tmp_path}",
+    ]
+    subprocess.run(command, input=mlir.encode(), capture_output=True, check=True)
+    bodies = 0
+    for path in tmp_path.glob("*.spv"):
+        subprocess.run(["spirv-val", "--target-env", "vulkan1.3", path], check=True)
+        text = subprocess.run(["spirv-dis", path], capture_output=True, text=True, check=True).stdout
+        assert f"LocalSize {threads} 1 1" in text
+        if int(re.search(r'"dispatch(\d+)"', text)[1]) % 2 == 0:  # the odd ones take the tail
+            bodies += 1
+            assert {int(n) for n in re.findall(r"ArrayStride (\d+)", text)} - {4} <= {16, 32}
+            assert all(
+                re.match(r"v\d", t) for t in re.findall(r"OpAccessChain %_ptr_StorageBuffer_(\w+)", text)
+            )
+    assert bodies == len(types)
