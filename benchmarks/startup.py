@@ -42,6 +42,7 @@ pathlib.Path({mlir!r}).write_text(kernel.mlir(*arrays))
 
 def _seconds_printed_by(program: str, cache: Path) -> float:
     environment = {**os.environ, "ELTC_CACHE_DIR": str(cache)}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     return float(subprocess.check_output([sys.executable, "-c", program], env=environment))
 
 

@@ -80,7 +80,7 @@ def print_peak_memory() -> None:
         print(f"peak memory: {kilobytes >> 10} MiB, Python and its libraries included")
 
 
-def main() -> None:
+def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("matrix", type=Path, nargs="?", help="default: a random one, in a temporary folder")
     parser.add_argument("codes", type=Path, nargs="?", help="the scales go beside it, in NAME.scales.npy")
@@ -113,7 +113,8 @@ def main() -> None:
         print(f"{source.dtype} {source.shape}, {before} MiB -> int8, {after} MiB")
         print(f"worst error: {worst_error(source, codes, scales, chunk_bytes):.3f} of a step")
         print_peak_memory()
+    return 0
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

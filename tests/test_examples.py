@@ -2,7 +2,6 @@
 
 import re
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
@@ -17,15 +16,20 @@ from eltc.runtime import vulkan
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
-def run_example(name, *arguments, status=0):
-    command = [sys.executable, EXAMPLES / f"{name}.py", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == status, done.stdout + done.stderr
-    assert "Traceback" not in done.stderr
-    return done.stdout + done.stderr
+@pytest.fixture
+def run_example(monkeypatch, capsys):
+    def run(name, *arguments, status=0):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            runpy.run_path(EXAMPLES / f"{name}.py", run_name="__main__")
+        output = "".join(capsys.readouterr())
+        assert ending.value.code == status, output
+        return output
+
+    return run
 
 
-def test_image_to_int8():
+def test_image_to_int8(run_example):
     output = run_example("image_to_int8")
     assert "uint8 (600, 512, 3) -> int8 (3, 600, 512)" in output
     assert output.count("same as NumPy") == (4 if vulkan.available() else 3)
@@ -43,7 +47,7 @@ def test_a_photo_may_have_any_mode(mode, tmp_path):
     np.testing.assert_array_equal(read_rgb(tmp_path / "photo.tiff"), expected, strict=True)
 
 
-def test_quantize_weights(tmp_path):
+def test_quantize_weights(run_example, tmp_path):
     weights = np.random.default_rng(0).normal(size=(40, 3, 7, 7)).astype(ml_dtypes.bfloat16)
     weights[1] = 0
     tensors = {"weight": weights, "bias": np.ones(40, np.float32), "positions": np.ones((1, 9), np.int64)}
@@ -55,7 +59,7 @@ def test_quantize_weights(tmp_path):
     assert 0 < int8_error < 1 < int4_error < 12
 
 
-def test_quantize_on_disk(tmp_path):
+def test_quantize_on_disk(run_example, tmp_path):
     x = np.random.default_rng(0).normal(size=(700, 1000)).astype(np.float32)
     np.save(tmp_path / "x.npy", x)
     output = run_example("quantize_on_disk", tmp_path / "x.npy", tmp_path / "q.npy", "--chunk", "1")
@@ -66,6 +70,8 @@ def test_quantize_on_disk(tmp_path):
     assert "worst error: 0.500" in output
 
 
-@pytest.mark.parametrize("name", ["image_to_int8", "quantize_weights"])
-def test_a_file_of_another_kind_gets_a_message(name):
-    assert "cannot read" in run_example(name, __file__, status=2)
+@pytest.mark.parametrize(
+    ("name", "others"), [("image_to_int8", []), ("quantize_weights", []), ("quantize_on_disk", ["q.npy"])]
+)
+def test_a_file_of_another_kind_gets_a_message(name, others, run_example):
+    assert "cannot read" in run_example(name, __file__, *others, status=2)
