@@ -198,9 +198,7 @@ def test_an_initializer_is_a_constant_unless_it_is_named():
     model = affine()
     model.graph.input.append(helper.make_tensor_value_info("w", TensorProto.FLOAT, [3]))
     assert_same(eltc.onnx.load(model).reference(X), AFFINE)
-    assert_same(
-        eltc.onnx.load(model, inputs=["x", "b"], outputs="s").reference(X, 0), X * np.float32([1, 2, 3])
-    )
+    assert_same(eltc.onnx.load(model, inputs=["x", "b"], outputs="s").reference(X, 0), X * np.float32([1, 2, 3]))
 
 
 @pytest.mark.parametrize(
@@ -381,15 +379,18 @@ def test_onnx_rules(operator, a, b, expected):
 )
 def test_quantizing_to_float8_without_saturation(code, scale, attributes):
     x, scale = np.float32([[1, 3e6, -3e6, 7], [0.3, 100, 1000, np.nan]]), np.float32(scale)
-    kernel, model = node_kernel(
-        "QuantizeLinear", x, scale, np.zeros(scale.shape, code), saturate=0, **attributes
-    )
+    kernel, model = node_kernel("QuantizeLinear", x, scale, np.zeros(scale.shape, code), saturate=0, **attributes)
     (expected,) = ReferenceEvaluator(model).run(None, {"x0": x})
     assert not np.isfinite(expected[0, 1])
     assert_same(kernel.reference(x).astype(np.float32), expected.astype(np.float32))
 
 
-def qlinear_model(code, zero_points):
+def test_a_per_tensor_scale_takes_one_zero_point():
+    with pytest.raises(eltc.ShapeError, match=r"has shape \(3,\); accepted: one value"):
+        node_kernel("QuantizeLinear", X, np.float32(1), np.uint8([1, 2, 3]))[0].reference(X)
+
+
+def qlinear_model(code, zero_points=(120, 101, 99)):
     a, b, y = (name if zero_points else '""' for name in ("az", "bz", "yz"))
     text = f"""g ({code}[n,m] a, {code}[m] b) => ({code}[n,m] sum, {code}[n,m] product, {code}[n,m] gate,
                                                  {code}[n,m] leaky) {{
@@ -398,27 +399,33 @@ def qlinear_model(code, zero_points):
         gate = com.microsoft.QLinearSigmoid(a, a_scale, {a}, gate_scale, {y})
         leaky = com.microsoft.QLinearLeakyRelu<alpha=0.2>(a, a_scale, {a}, y_scale, {y})
     }}"""
-    scales = {"a_scale": 0.0213, "b_scale": [0.0337], "y_scale": 0.0471, "gate_scale": 1 / 256}
-    shift = 128 if code == "int8" else 0
-    zeros = {name: np.array(n - shift, code) for name, n in {"az": 120, "bz": 131, "yz": 99}.items()}
-    return parsed(text, **{k: np.float32(v) for k, v in scales.items()}, **(zeros if zero_points else {}))
+    scales = {"a_scale": 0.0213, "b_scale": 0.0337, "y_scale": 0.0471, "gate_scale": 1 / 256}
+    zeros = {name: np.array(n, code) for name, n in zip(("az", "bz", "yz"), zero_points)}
+    return parsed(text, **{name: np.float32(scale) for name, scale in scales.items()}, **zeros)
+
+
+def every_pair(code):
+    b = np.arange(256).astype(code)
+    return {"a": np.repeat(b[:, None], 256, 1), "b": b}
 
 
 def test_qlinear_operators_against_onnxruntime_on_every_pair_of_codes(target):
-    cases = [("uint8", True), ("int8", True), ("int8", False)]
-    models = [qlinear_model(*case) for case in cases]
-    for (code, _), model, prepared in zip(cases, models, Backend.prepare_all(models, target.upper())):
-        b = np.arange(256).astype(code)
-        feeds = {"a": np.repeat(b[:, None], 256, 1), "b": b}
-        expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)
-        for ours, theirs in zip(prepared.run(feeds), expected, strict=True):
+    models = {"uint8": qlinear_model("uint8"), "int8": qlinear_model("int8", (-8, 3, -29))}
+    for (code, model), prepared in zip(models.items(), Backend.prepare_all(models.values(), target.upper())):
+        expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, every_pair(code))
+        for ours, theirs in zip(prepared.run(every_pair(code)), expected, strict=True):
             # onnxruntime folds the scales together, which moves a value that is next to a tie.
             difference = np.abs(ours.astype(int) - theirs)
             assert ours.dtype == theirs.dtype and difference.max() <= 1 and difference.mean() < 0.002
 
 
+def test_qlinear_zero_points_default_to_zero():
+    without, zeros = (eltc.onnx.load(qlinear_model("int8", each)) for each in ((), (0, 0, 0)))
+    assert_same(without.reference(**every_pair("int8")), zeros.reference(**every_pair("int8")))
+
+
 def test_types_are_inferred_through_qlinear_operators():
-    model = qlinear_model("int8", True)
+    model = qlinear_model("int8")
     model.graph.node.append(helper.make_node("Abs", ["sum"], ["y"]))
     del model.graph.output[0]
     assert signatures(model, inputs="sum", outputs="y") == "int8[n,m]"

@@ -1,12 +1,12 @@
 """The node cases of the installed onnx package, through `eltc.onnx.Backend`.
 
-A compilation for each case is slow, so all go through `prepare_all` and a few through
-`run_model` and `run_node`. With ELTC_TEST_ONNX_PLAIN=1, all go through those two as well.
+A compilation for each case is slow, so cases are merged into larger models, for `prepare_all`.
+A few go unchanged through `run_model` and `run_node`; with ELTC_TEST_ONNX_PLAIN=1, all do.
 """
 
 import os
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,8 @@ from eltc import dtypes
 from eltc.frontends.onnx.operators import COMPILE_TIME_INPUTS, OPERATORS
 
 Backend = eltc.onnx.Backend
-SAMPLE = {"test_add_bcast", "test_unsqueeze_unsorted_axes", "test_quantizelinear_blocked_asymmetric"}
+GROUP = 10  # with two inputs and one output each, as many as one dispatch binds
+SAMPLE = {"test_clip_default_max", "test_unsqueeze_unsorted_axes"}
 
 
 def arrays(values):
@@ -51,15 +52,26 @@ def cases(all_cases):
     return [case for case in all_cases if reason_to_leave_out(case) is None]
 
 
-def with_axes_stored(case):
-    """The model and the inputs, with those that choose the code as initializers, so that it can be exported."""
-    model, ((inputs, _),) = onnx.ModelProto.FromString(case.model.SerializeToString()), case.data_sets
-    feeds = dict(zip((each.name for each in model.graph.input), arrays(inputs), strict=True))
-    for node in model.graph.node:
+def merged(cases):
+    """One model with the cases side by side, and its inputs. Those that choose the code are initializers."""
+    graph, feeds = onnx.GraphProto(), {}
+    for case in cases:
+        own, ((inputs, _),) = onnx.compose.add_prefix_graph(case.model.graph, f"{case.name}/"), case.data_sets
+        graph.MergeFrom(own)
+        feeds |= zip((each.name for each in own.input), arrays(inputs), strict=True)
+    for node in graph.node:
         for i, name in enumerate(node.input):
             if i in COMPILE_TIME_INPUTS.get(node.op_type, ()) and name in feeds:
-                model.graph.initializer.append(numpy_helper.from_array(np.asarray(feeds.pop(name)), name))
-    return model, feeds
+                graph.initializer.append(numpy_helper.from_array(np.asarray(feeds.pop(name)), name))
+    return onnx.helper.make_model(graph, opset_imports=cases[0].model.opset_import), feeds
+
+
+def groups(cases):
+    """Cases with one opset and one shape of results, which fuse into one loop, a few at a time."""
+    alike = defaultdict(list)
+    for case in cases:
+        alike[case.model.opset_import[0].version, arrays(case.data_sets[0][1])[0].shape].append(case)
+    return [each[i : i + GROUP] for each in alike.values() for i in range(0, len(each), GROUP)]
 
 
 def failures(cases, run):
@@ -74,9 +86,15 @@ def failures(cases, run):
 
 
 def test_every_case(cases, target):
-    models, feeds = zip(*map(with_axes_stored, cases))
-    runs = dict(zip((case.name for case in cases), zip(Backend.prepare_all(models, target.upper()), feeds)))
-    assert failures(cases, lambda case, _: runs[case.name][0].run(runs[case.name][1])) == {}
+    models, feeds = zip(*map(merged, groups(cases)))
+    results = {}
+    for model, inputs, prepared in zip(models, feeds, Backend.prepare_all(models, target.upper())):
+        results |= zip((each.name for each in model.graph.output), prepared.run(inputs), strict=True)
+
+    def run(case, _):
+        return [results[f"{case.name}/{each.name}"] for each in case.model.graph.output]
+
+    assert failures(cases, run) == {}
 
 
 def test_cases_one_at_a_time(cases, target):

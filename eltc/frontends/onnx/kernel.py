@@ -59,7 +59,7 @@ class ModelKernel(Kernel):
         return call
 
     def export(self, /, *signatures: Any, name: str | None = None, **constants: Any) -> Export:
-        """As for any kernel. Without signatures it takes the model's, for the inputs that no keyword fixes."""
+        """As for any kernel. Without signatures it takes the model's, for inputs that no keyword fixes."""
         if signatures or not constants.keys() <= self._function.parameters.keys():
             return super().export(*signatures, name=name, **constants)
         if obstacle := self._obstacle(constants):

@@ -8,14 +8,20 @@ from typing import Any
 import eltc
 from eltc import dtypes, tracing
 from eltc.dtypes import DType
-from eltc.errors import DTypeError
+from eltc.errors import DTypeError, ShapeError
 from eltc.frontends.onnx.tensors import element_type
 from eltc.tracing import Tracer
 
 
 def _number(parameter: Tracer | None) -> Any:
     """A per-tensor scale or zero point, which models also store with shape (1,)."""
-    return 0 if parameter is None else parameter[(0,) * parameter.ndim] if parameter.ndim else parameter
+    if parameter is None:
+        return 0
+    if (stored := parameter.node.constant) is not None and stored.size != 1:
+        raise ShapeError(
+            f"{tracing.state.label}: a scale or zero point has shape {stored.shape}; accepted: one value"
+        )
+    return parameter[(0,) * parameter.ndim] if parameter.ndim else parameter
 
 
 def _parameters(
