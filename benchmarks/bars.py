@@ -45,9 +45,7 @@ Ratios = tuple[str, Mapping[str, float | None], float, bool]
 
 
 def fastest_peer(record: Measurement) -> str | None:
-    return min(
-        (name for name in record.seconds if name in runners.PEERS), key=record.seconds.get, default=None
-    )
+    return min((name for name in record.seconds if name in runners.PEERS), key=record.seconds.get, default=None)
 
 
 def ratio(record: Measurement, over: str | None, under: str = "eltc") -> float | None:

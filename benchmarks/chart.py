@@ -53,11 +53,8 @@ def draw(records: Sequence[Measurement], processor: str, path: Path) -> str | No
         axes.set_title(setting, fontsize=10)
     low, high = row[0].get_xlim()
     row[0].set_xlim(min(low, 0.8), high * 3)  # room for the labels
-    sizes = [record.size for record in shown]
-    figure.suptitle(
-        "eltc's speed over the fastest peer\n"
-        f"geometric mean from {min(sizes):,} to {max(sizes):,} elements, on {processor}",
-        fontsize=11,
-    )
+    least, most = min(record.size for record in shown), max(record.size for record in shown)
+    sizes = f"at {least:,}" if least == most else f"geometric mean from {least:,} to {most:,}"
+    figure.suptitle(f"eltc's speed over the fastest peer\n{sizes} elements, on {processor}", fontsize=11)
     figure.savefig(path, dpi=130)
     return None

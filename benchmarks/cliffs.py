@@ -30,9 +30,7 @@ def _with_inner_axis(family: str, inner: int) -> Workload:
         "to_planes": (to_planes, "to_planes", []),
     }[family]
     operands = (floats("n", inner), *others)
-    return Workload(
-        f"{family}/{inner}", kernel, operands, lambda size: {"n": max(size // inner, 2)}, formula=formula
-    )
+    return Workload(f"{family}/{inner}", kernel, operands, lambda size: {"n": max(size // inner, 2)}, formula=formula)
 
 
 def _with_length(family: str, offset: int) -> Workload:

@@ -74,9 +74,7 @@ def measure(
 ) -> Iterator[Measurement]:
     for case in cases(workload, sizes, threads, s.results):
         record = new_record(section, case)
-        calls = {
-            (name, way): call for name in names for way, call in enumerate(checked_calls(name, case, record))
-        }
+        calls = {(name, way): call for name in names for way, call in enumerate(checked_calls(name, case, record))}
         rivals = [key for key in calls if key[0] in runners.PEERS]
         for (name, _), seconds in timing.in_turns(calls, s.rounds, rivals).items():
             record.seconds[name] = min(seconds, record.seconds.get(name, seconds))

@@ -12,9 +12,7 @@ def count(text: str) -> int:
     """A positive number, where K is 1024 and M is 1024 K."""
     match = re.fullmatch(r"([1-9][0-9]*)([KM]?)", text.strip().upper())
     if match is None:
-        raise argparse.ArgumentTypeError(
-            f"got {text!r}; accepted: a positive number, such as 1001, 4K or 16M"
-        )
+        raise argparse.ArgumentTypeError(f"got {text!r}; accepted: a positive number, such as 1001, 4K or 16M")
     return int(match[1]) << {"": 0, "K": 10, "M": 20}[match[2]]
 
 

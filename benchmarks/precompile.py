@@ -26,9 +26,7 @@ def is_worthwhile(settings: Settings, thread_counts: Sequence[int]) -> bool:
 def _call_once(runner: str, workload: Workload, sizes: Sequence[int], size: int, threads: int) -> None:
     arrays = [np.zeros(x.shape(workload.dimensions(size)), x.dtype) for x in workload.operands]
     with contextlib.suppress(Exception):  # the measuring process meets it again, and reports it
-        for call in runners.prepare(
-            runner, Case(workload, size, tuple(sizes), threads, arrays, arrays[0], None)
-        ):
+        for call in runners.prepare(runner, Case(workload, size, tuple(sizes), threads, arrays, arrays[0], None)):
             call.run()
 
 

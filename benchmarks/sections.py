@@ -31,9 +31,7 @@ def _overhead(settings: Settings, threads: int) -> Iterator[Measurement]:
 
 def _basics(settings: Settings, threads: int) -> Iterator[Measurement]:
     for name, sizes, peer, _ in BASICS:
-        yield from measure(
-            "basics", WORKLOADS[name], settings.sizes or sizes, ["eltc", peer], threads, settings
-        )
+        yield from measure("basics", WORKLOADS[name], settings.sizes or sizes, ["eltc", peer], threads, settings)
 
 
 SECTIONS: dict[str, Callable[[Settings, int], Iterator[Measurement]]] = {

@@ -66,9 +66,7 @@ def _round(folder: Path) -> dict[str, float]:
         "usual graph": first_call(_USUAL_STEPS),
         "ten times the graph": first_call(10 * _USUAL_STEPS),
         "import eltc": _seconds_printed_by(_IMPORT.format(modules="eltc"), cache),
-        "import numpy, iree.runtime": _seconds_printed_by(
-            _IMPORT.format(modules="numpy, iree.runtime"), cache
-        ),
+        "import numpy, iree.runtime": _seconds_printed_by(_IMPORT.format(modules="numpy, iree.runtime"), cache),
     }
 
 

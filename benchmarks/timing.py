@@ -55,9 +55,7 @@ def _turn(call: Callable[[], object]) -> float:
     return warm if warm > _TURN_SECONDS else _mean_seconds(call, math.ceil(_TURN_SECONDS / warm))
 
 
-def in_turns(
-    calls: Mapping[K, Callable[[], object]], rounds: int, rivals: Collection[K] = ()
-) -> dict[K, float]:
+def in_turns(calls: Mapping[K, Callable[[], object]], rounds: int, rivals: Collection[K] = ()) -> dict[K, float]:
     """The seconds per call in each one's best turn.
 
     A long call gets fewer turns, but two at least, unless it is one of `rivals` and far behind the others.

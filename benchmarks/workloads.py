@@ -153,9 +153,7 @@ def floats(*axes: int | str) -> Operand:
 
 
 def _map_add(name: str, first: Operand, second: Operand) -> Workload:
-    return Workload(
-        name, eltc.add, (first, second), _feature_maps, formula="add", own_size=8 * 256 * 128 * 100
-    )
+    return Workload(name, eltc.add, (first, second), _feature_maps, formula="add", own_size=8 * 256 * 128 * 100)
 
 
 _FLAT, _NCHW, _NHWC = floats("n"), floats(*"nchw"), floats(*"nhwc")

@@ -25,18 +25,14 @@ def _arguments() -> argparse.Namespace:
     checking = steps.add_parser("check", help="compare every op on every type with NumPy")
     timing = steps.add_parser("bench", help="time the workloads on resident arrays")
     for step in (building, checking, timing):
-        step.add_argument(
-            "folder", type=Path, nargs="?", default=Path("build/gpu"), help="default: build/gpu"
-        )
+        step.add_argument("folder", type=Path, nargs="?", default=Path("build/gpu"), help="default: build/gpu")
     building.add_argument("-t", "--target", default="vulkan", help="a Vulkan target; default: vulkan")
     building.add_argument("--dtypes", type=among(matrix.DTYPES, {"none": []}), default="all")
     building.add_argument("--ops", type=among(matrix.OPS), default="all")
     building.add_argument("-w", "--workloads", type=among(bench.WORKLOADS, {"none": []}), default="all")
     building.add_argument("-s", "--size", type=options.count, default="64M", help="default: 64M elements")
     building.add_argument("-j", "--jobs", type=options.count, help="compiles at once; default: one per core")
-    checking.add_argument(
-        "-s", "--size", type=options.count, default=100_003, help="default: 100003 elements"
-    )
+    checking.add_argument("-s", "--size", type=options.count, default=100_003, help="default: 100003 elements")
     timing.add_argument("--rounds", type=options.count, default=5, help="the best counts; default: 5")
     for step in (checking, timing):
         step.add_argument("--device", default="vulkan", help='such as "vulkan:1"; default: the preferred one')

@@ -102,8 +102,7 @@ def run(folder: Path, device: Device, rounds: int) -> bool:
     print(f"PyTorch runs on {cuda.device_name()}." if cuda else "Left out: PyTorch, which needs CUDA.")
     wrong: list[str] = []
     kernels = {
-        name: _timed(_checked_calls(folder, name, size, device, wrong), _QUEUED, rounds)
-        for name in index["workloads"]
+        name: _timed(_checked_calls(folder, name, size, device, wrong), _QUEUED, rounds) for name in index["workloads"]
     }
     transfers = _transfers(size, device, rounds)
     print(f"\n{_times(f'{size:,} elements', kernels)}\n\n{_times(f'{size:,} float32', transfers)}\n")

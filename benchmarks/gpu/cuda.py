@@ -24,9 +24,7 @@ def calls(
     torch.compiler.reset()
     for peer, function in (("torch", formula), ("torch.compile", torch.compile(formula, dynamic=False))):
         try:
-            problem = checking.difference(
-                function(*tensors).cpu().numpy(), expected, False, workload.codes_off
-            )
+            problem = checking.difference(function(*tensors).cpu().numpy(), expected, False, workload.codes_off)
         except Exception as error:  # torch.compile needs Triton and a C compiler, and fails in many ways
             problem = f"{type(error).__name__}: {str(error)[:200]}"
         if problem:

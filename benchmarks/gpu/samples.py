@@ -21,9 +21,7 @@ def _special(dtype: np.dtype) -> np.ndarray:
         largest = float(ml_dtypes.finfo(dtype).max)
         sizes = np.array([0, 0.5, 1, 1.5, 2, 2.25, 3, 200, largest, np.inf])
         return np.array([*sizes, *-sizes, np.nan]).astype(dtype)
-    low, high = (
-        (0, 1) if dtype.kind == "b" else (int(getattr(ml_dtypes.iinfo(dtype), k)) for k in ("min", "max"))
-    )
+    low, high = (0, 1) if dtype.kind == "b" else (int(getattr(ml_dtypes.iinfo(dtype), k)) for k in ("min", "max"))
     values = {low, low + 1, high - 1, high, -7, -2, -1, 0, 1, 2, 7, 8 * dtype.itemsize}
     return np.array(sorted(value for value in values if low <= value <= high)).astype(dtype)
 

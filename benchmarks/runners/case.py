@@ -43,9 +43,7 @@ class Call(NamedTuple):
     read: Callable[[Any], np.ndarray] = np.asarray
 
 
-def written_for(
-    workload: Workload, formulas: Mapping[str, T], otherwise: str = "it cannot express this"
-) -> T:
+def written_for(workload: Workload, formulas: Mapping[str, T], otherwise: str = "it cannot express this") -> T:
     for name in (workload.name, workload.formula):
         if name in formulas:
             return formulas[name]

@@ -15,15 +15,11 @@ from benchmarks.runners.case import Call, Case, written_for
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_enable_x64", True)
-jax.config.update(
-    "jax_cpu_enable_async_dispatch", False
-)  # each call is waited for, so a hand-over only costs
+jax.config.update("jax_cpu_enable_async_dispatch", False)  # each call is waited for, so a hand-over only costs
 
 
 def _quantize(x: Array, scale: float | Array, zero_point: int, dtype: type) -> Array:
-    return jnp.clip(jnp.rint(x / scale) + zero_point, jnp.iinfo(dtype).min, jnp.iinfo(dtype).max).astype(
-        dtype
-    )
+    return jnp.clip(jnp.rint(x / scale) + zero_point, jnp.iinfo(dtype).min, jnp.iinfo(dtype).max).astype(dtype)
 
 
 def haversine(lat1: Array, lon1: Array, lat2: Array, lon2: Array) -> Array:

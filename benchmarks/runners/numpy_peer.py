@@ -85,9 +85,7 @@ def quantized_add(a: ndarray, b: ndarray, out: Out = None) -> ndarray:
 
 def quantized_add_hardswish(a: ndarray, b: ndarray, out: Out = None) -> ndarray:
     x = _dequantized_sum(a, b)
-    return _quantize(
-        np.maximum(np.minimum(x, 3) + 3, 0) * (1 / 6) * x, w.SUM_SCALE, w.SUM_ZERO, np.uint8, out
-    )
+    return _quantize(np.maximum(np.minimum(x, 3) + 3, 0) * (1 / 6) * x, w.SUM_SCALE, w.SUM_ZERO, np.uint8, out)
 
 
 def image(pixels: ndarray, mean: ndarray, std: ndarray, out: Out = None) -> ndarray:

@@ -92,9 +92,7 @@ def _weights(case: Case) -> list[TensorProto]:
         zeros = np.zeros(len(scales), np.int8)
         return [numpy_helper.from_array(scales, "scales"), numpy_helper.from_array(zeros, "zero_points")]
     if case.workload.name == "dequantize_int4":
-        return [
-            helper.make_tensor("codes", TensorProto.INT4, case.expected.shape, case.arrays[0].tobytes(), True)
-        ]
+        return [helper.make_tensor("codes", TensorProto.INT4, case.expected.shape, case.arrays[0].tobytes(), True)]
     return []
 
 
@@ -109,9 +107,7 @@ def models(case: Case) -> Iterator[tuple[ModelProto, dict[str, np.ndarray]]]:
         used = set(re.findall(r"\w+", body))
         inputs = {name: array for name, array in zip("abcdefgh", case.arrays) if name in used}
         for values, arrays in ((graph.input, inputs), (graph.output, {"y": case.expected})):
-            values.extend(
-                helper.make_tensor_value_info(k, element_type(x), x.shape) for k, x in arrays.items()
-            )
+            values.extend(helper.make_tensor_value_info(k, element_type(x), x.shape) for k, x in arrays.items())
         graph.initializer.extend(
             numpy_helper.from_array(np.asarray(x), name) for name, x in _CONSTANTS.items() if name in used
         )

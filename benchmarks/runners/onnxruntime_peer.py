@@ -32,9 +32,7 @@ def prepare(case: Case) -> Iterator[Call]:
     refusal = None
     for model, inputs in onnx_models.models(case):
         try:
-            session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, ["CPUExecutionProvider"]
-            )
+            session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         except NoKernel as error:
             refusal = str(error).rpartition(" : ")[2]
             continue

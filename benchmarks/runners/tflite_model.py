@@ -16,9 +16,7 @@ class Model:
     def __init__(self, shape: Sequence[int]):
         self._shape = shape  # of an op's result, unless it says otherwise
         self._graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
-        self._model = schema.ModelT(
-            version=3, operatorCodes=[], subgraphs=[self._graph], buffers=[schema.BufferT()]
-        )
+        self._model = schema.ModelT(version=3, operatorCodes=[], subgraphs=[self._graph], buffers=[schema.BufferT()])
         self.inputs: dict[int, np.ndarray] = {}
 
     def _tensor(self, shape: Sequence[int], dtype: str, quant: Any, buffer: int = 0) -> int:
@@ -54,12 +52,8 @@ class Model:
         if name in ("ADD", "MUL", "GELU"):
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
             operator.builtinOptions = getattr(schema, f"{options}T")()
-            operator.builtinOptions.fusedActivationFunction = getattr(
-                schema.ActivationFunctionType, activation
-            )
-        self._model.operatorCodes.append(
-            schema.OperatorCodeT(deprecatedBuiltinCode=min(code, 127), builtinCode=code)
-        )
+            operator.builtinOptions.fusedActivationFunction = getattr(schema.ActivationFunctionType, activation)
+        self._model.operatorCodes.append(schema.OperatorCodeT(deprecatedBuiltinCode=min(code, 127), builtinCode=code))
         self._graph.operators.append(operator)
         return result
 

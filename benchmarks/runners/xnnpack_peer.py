@@ -106,7 +106,5 @@ def _call(build: Callable[..., int], case: Case) -> Call:
 
 
 def prepare(case: Case) -> Iterator[Call]:
-    for build in written_for(
-        case.workload, _MODELS, "LiteRT gives it no float64, bfloat16 or int4 of this kind"
-    ):
+    for build in written_for(case.workload, _MODELS, "LiteRT gives it no float64, bfloat16 or int4 of this kind"):
         yield _call(build, case)

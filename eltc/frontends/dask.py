@@ -57,9 +57,7 @@ def lazy_call(call: Call) -> Any:
 
 def _check(call: Call) -> None:
     if call.outs:
-        raise ArgumentError(
-            f"{call.name}: out= does not work with Dask arrays; write the result with dask.array.store"
-        )
+        raise ArgumentError(f"{call.name}: out= does not work with Dask arrays; write the result with dask.array.store")
     if call.options.target is not None:
         targets.resolve(call.options.target)
     for node, operand in zip(call.graph.arguments, call.operands):
