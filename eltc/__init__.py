@@ -108,7 +108,7 @@ mod = remainder
 clamp = clip
 
 # fmt: off
-__all__ = [
+__all__ = [  # noqa: RUF022
     "ArgumentError", "ArtifactError", "CompileError", "DTypeError", "DeviceArray", "DeviceError", "Error",
     "Export", "Kernel", "Module", "Quant", "ShapeError", "TargetError", "TraceError", "__version__", "abs",
     "add", "add_n", "arccos", "arcsin", "arctan", "arctan2", "astype", "bitwise_and", "bitwise_or",

@@ -34,7 +34,7 @@ class Static:
         return isinstance(other, Static) and self._key == other._key
 
 
-def _key(value: Any) -> Hashable:
+def _key(value: Any) -> object:
     if isinstance(value, float | np.generic | np.ndarray):
         array = np.asarray(value)
         return type(value), array.dtype, array.shape, array.tobytes()
@@ -55,7 +55,7 @@ def is_lazy(value: Any) -> bool:
     return hasattr(value, "__dask_graph__") and hasattr(value, "chunks")
 
 
-def describe(value: Any, where: str) -> tuple[Any, Hashable]:
+def describe(value: Any, where: str) -> tuple[Any, object]:
     """`value` as an array, a number or a `Static`, and all about it that a prepared call depends on."""
     kind = type(value)
     if kind is DeviceArray:

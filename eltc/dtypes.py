@@ -32,17 +32,14 @@ ARITHMETIC = (BOOL, *NUMBERS)
 NARROW = (*SUB_BYTE, *FLOAT8)
 ALL = (*ARITHMETIC, *NARROW)
 
-_BY_NAME = {dtype.name: dtype for dtype in ALL}
 _CANONICAL = {dtype: dtype for dtype in ALL}
 
 
-def canonical(spec: object, what: str = "dtype") -> DType:
+def canonical(spec: Any, what: str = "dtype") -> DType:
     """The native-endian eltc type that `spec` names. `what` says in an error whose type it is."""
     try:
-        dtype = (
-            None if spec is None else np.dtype(_BY_NAME.get(spec, spec) if isinstance(spec, str) else spec)
-        )  # type: ignore[call-overload]
-        return _CANONICAL[dtype if dtype is None or dtype.isnative else dtype.newbyteorder("=")]  # type: ignore[index]
+        dtype = np.dtype(object if spec is None else spec)  # NumPy takes None for float64
+        return _CANONICAL[dtype if dtype.isnative else dtype.newbyteorder("=")]
     except (TypeError, ValueError, KeyError, SyntaxError):
         raise DTypeError(f"{what}: {spec} is not a supported type; accepted: {names(ALL)}") from None
 

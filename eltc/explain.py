@@ -11,7 +11,7 @@ from eltc.lowering.schedule import Generic
 from eltc.lowering.unfold import Buffer
 from eltc.runtime.device_array import DeviceArray
 from eltc.runtime.host import threads_for
-from eltc.specialize import Specialization
+from eltc.specialize import FixedPoint, Specialization
 
 
 class _Printed(str):
@@ -26,6 +26,8 @@ class _Printed(str):
 
 def explain(call: Specialization) -> str:
     lines = [f"{call.call.name} on {call.target.name}"]
+    if isinstance(call, FixedPoint):
+        lines.append("arithmetic: fixed point, which gives the same result for every value of the operands")
     for key, (dtype, shape, order) in enumerate(call.recipe.results):
         stored = "C order" if list(order) == sorted(order) else f"axes stored in the order {order}"
         lines.append(f"result {key}: {dtype}{list(shape)}, {stored}")

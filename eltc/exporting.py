@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from eltc import dtypes, graph_data, limits, signature, symbolic
+from eltc import dtypes, fixed_point, graph_data, limits, signature, symbolic
 from eltc.errors import ArgumentError, ShapeError, needs_compiler
 from eltc.graph import Graph, Node
 from eltc.runtime import artifact
@@ -94,19 +94,19 @@ def _functions(exports: Sequence[Export], target: Target) -> list[Function]:
     from eltc.lowering.emit import Function
     from eltc.lowering.plan import plan
 
-    for export in exports or [None]:
-        if not isinstance(export, Export):
-            raise ArgumentError(
-                f"compile: got {'nothing' if export is None else f'a {type(export).__name__}'}; accepted: "
-                'exports, such as kernel.export("float32[n]"), each as its own argument'
-            )
+    wrong = [f"a {type(export).__name__}" for export in exports if not isinstance(export, Export)]
+    if wrong or not exports:
+        raise ArgumentError(
+            f"compile: got {wrong[0] if wrong else 'nothing'}; "
+            'accepted: exports, such as kernel.export("float32[n]"), each as its own argument'
+        )
     name, count = Counter(export.name for export in exports).most_common(1)[0]
     if count > 1:
         raise ArgumentError(f"compile: {count} exports are named {name!r}; give each its own name=")
     functions = []
     for export in exports:
         views = [View.dense(each.shape) for each in export._signatures]
-        planned = plan(export._graph, views, "C" * len(export._graph.results), target, exported=True)
+        planned = plan(fixed_point.for_export(export._graph), views, "C" * len(export._graph.results), target, exported=True)
         functions.append(Function(export.name, planned.code(export._fast), planned, export._signatures))
     return functions
 

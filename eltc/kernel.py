@@ -189,7 +189,7 @@ class Kernel:
         return self._traced(values, outs, kwargs)
 
     def _specialized(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Specialization:
-        return _specialize(self._describe_call(args, kwargs))
+        return _specialize(self._describe_call(args, kwargs)).shown()
 
     def reference(self, /, *args: Any, **kwargs: Any) -> Any:
         """The same function, evaluated op by op with NumPy."""
@@ -253,7 +253,7 @@ class Kernel:
             self.__module__ != "__main__"
             and getattr(sys.modules.get(self.__module__), self.__name__, None) is self
         ):
-            return self.__name__
+            return str(self.__name__)
         import cloudpickle
 
         return _unpickle, (cloudpickle.dumps((self._function, self._static, self._options, self._bound)),)
@@ -264,9 +264,9 @@ class Kernel:
 
 def _specialize(call: Call) -> Specialization:
     with needs_compiler():
-        from eltc.specialize import Specialization
+        from eltc.specialize import specialize
 
-    return Specialization(call)
+    return specialize(call)
 
 
 def _unpickle(data: bytes) -> Kernel:

@@ -68,7 +68,7 @@ def quantized(
     None in place of a `Quant` passes that operand or result unchanged. New scales do not recompile.
     """
     inputs = [inputs] if isinstance(inputs, Quant) else inputs
-    outputs = list(output) if isinstance(output, list | tuple) else [output]
+    outputs: list[Any] = list(output) if isinstance(output, list | tuple) else [output]
     if not isinstance(inputs, list | tuple) or not all(
         q is None or isinstance(q, Quant) for q in (*inputs, *outputs)
     ):
@@ -107,9 +107,8 @@ def quantized(
         return tuple(results) if isinstance(returned, tuple | list) else results[0]
 
     names = [*bound, *(f"x{i + 1}" for i in range(len(inputs)))]
-    function.__signature__ = inspect.Signature(
-        [inspect.Parameter(n, inspect.Parameter.POSITIONAL_ONLY) for n in names]
-    )  # type: ignore[attr-defined]
+    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+    function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{getattr(fn, '__name__', 'A function')} on quantized operands."
     return Kernel(

@@ -29,8 +29,8 @@ def evaluate_nodes(nodes: Sequence[Node], values: dict[Node, Any], wanted: Itera
         if node.constant is not None:
             values[node] = node.constant
         elif node.op is not None and node.op.reference is not None:
-            operands = [_operand(node, i, values[operand]) for i, operand in enumerate(node.inputs)]
             with np.errstate(all="ignore"):
+                operands = [_operand(node, i, values[operand]) for i, operand in enumerate(node.inputs)]
                 result = np.asarray(node.op.reference(*operands, **node.attrs)).astype(node.dtype, copy=False)
             values[node] = result.item() if node.weak else result
             for operand in node.inputs:

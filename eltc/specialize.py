@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eltc import compiler, reference, targets, weak
+from eltc import compiler, fixed_point, reference, targets, weak
 from eltc.dtypes import Array
 from eltc.errors import TargetError
 from eltc.graph import post_order
@@ -28,6 +28,7 @@ from eltc.runtime.recipe import check_outs, order_of
 from eltc.targets import Target
 
 _NAME = "kernel"  # the same for all, so that kernels with equal code share it
+_WORTH_A_FIT = 1 << 17  # elements; a fit takes some milliseconds, once for each set of scales
 _programs: Cache[tuple[Code, Target], Program] = Cache(1024)
 
 
@@ -64,8 +65,12 @@ class Specialization:
                 )
             index = self._home.index
         if target.vulkan is not None and vulkan.available():
-            target = target.within(vulkan.device(index).abilities)
+            target = target.within(vulkan.abilities_of(index))
         return target, index
+
+    def shown(self) -> Specialization:
+        """What runs for this call."""
+        return self
 
     def _module(self) -> Context:
         return emit_module([Function(_NAME, self.code)], self.target)
@@ -116,6 +121,45 @@ class Specialization:
             return tuple(results) if returns_tuple else results[0]
 
         return prepared
+
+
+class FixedPoint(Specialization):
+    """A call by a formula that gives its results for the numbers that it has now. Other numbers take `exact`."""
+
+    def __init__(self, exact: Specialization):
+        call = exact.call
+        self.exact = exact
+        self._positions = [i for i, node in zip(call.positions, call.graph.arguments) if node.number]
+        self._numbers = [call.values[i] for i in self._positions]
+        # 0.0 equals -0.0, so a later call could not be told from this one.
+        has_zero = any(x == 0 and not isinstance(x, int | np.integer) for x in self._numbers)
+        is_small = exact.recipe.results[0].nbytes < _WORTH_A_FIT
+        self.formula = None if has_zero or is_small else fixed_point.fit(call.graph, tuple(self._numbers))
+        graph = fixed_point.replacement(call.graph)
+        extra = self.formula.numbers() if self.formula else [0] * (len(graph.arguments) - len(call.positions))
+        positions = [*call.positions, *range(len(call.values), len(call.values) + len(extra))]
+        super().__init__(call._replace(graph=graph, values=[*call.values, *extra], positions=positions))
+
+    def prepare(self) -> Callable[[list[Any], Sequence[Any]], Any]:
+        # Both are compiled now, so that other scales and lengths never have to be.
+        exact, by_formula = self.exact.prepare(), super().prepare()
+        if self.formula is None:
+            return exact
+        positions, numbers, extra = self._positions, self._numbers, self.formula.numbers()
+
+        def prepared(values: list[Any], outs: Sequence[Any]) -> Any:
+            same = [values[i] for i in positions] == numbers
+            return by_formula(values + extra, outs) if same else exact(values, outs)
+
+        return prepared
+
+    def shown(self) -> Specialization:
+        return self if self.formula else self.exact
+
+
+def specialize(call: Call) -> Specialization:
+    exact = Specialization(call)
+    return FixedPoint(exact) if fixed_point.operands(call.graph) else exact
 
 
 class Numbers:

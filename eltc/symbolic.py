@@ -64,6 +64,9 @@ class Expr:
     def __mod__(self, other: Size) -> Size:
         return self - self // other * other
 
+    def __rmod__(self, other: Size) -> Size:
+        return other - other // self * self
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Expr) and self.terms == other.terms
 
@@ -205,13 +208,14 @@ FUNCTIONS: Mapping[str, Callable[[Any, Any], Any]] = {
     "min": minimum,
     "max": maximum,
 }
-_INT_FUNCTIONS = {**FUNCTIONS, "min": min, "max": max}
+_INT_FUNCTIONS: Mapping[str, Callable[[int, int], int]] = {**FUNCTIONS, "min": min, "max": max}
 
 
 def substitute(size: Size, values: Mapping[str, Size]) -> Size:
     if isinstance(size, int):
         return size
-    return fold(size, lambda atom: values.get(atom.text, Expr((((atom,), 1),))), int, FUNCTIONS)
+    result: Size = fold(size, lambda atom: values.get(atom.text, Expr((((atom,), 1),))), int, FUNCTIONS)
+    return result
 
 
 def evaluate(size: Size, values: Mapping[str, int], default: int | None = None) -> int:
@@ -236,7 +240,7 @@ def magnitude(size: Size) -> int:
 def to_json(size: Size) -> Any:
     """A number, a symbol's name, or `[function, a, b]`."""
     calls = {name: lambda a, b, name=name: [name, a, b] for name in FUNCTIONS}
-    return fold(size, lambda atom: atom.text, lambda number: number, calls)  # type: ignore[misc]
+    return fold(size, lambda atom: atom.text, lambda number: number, calls)
 
 
 def from_json(data: Any) -> Size:

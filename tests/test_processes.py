@@ -120,6 +120,17 @@ def test_exit_with_an_idle_vulkan_device(tmp_path, vulkan):
     assert run_script(tmp_path, "print(eltc.to_device(x[:0]).shape)") == "(0,)\n"
 
 
+def test_an_idle_device_takes_no_time_from_other_work(tmp_path, vulkan):
+    body = """
+        import time
+        eltc.to_device(x[:1])
+        time.sleep(0.5)
+        stats = [open(f"/proc/self/task/{t}/stat").read().rpartition(") ")[2].split() for t in os.listdir("/proc/self/task")]
+        print(sum(fields[0] == "R" and int(fields[16]) < 15 for fields in stats))
+    """
+    assert int(run_script(tmp_path, body)) <= 1
+
+
 def test_memory_stays_flat(tmp_path):
     body = """
         def resident():

@@ -1,10 +1,12 @@
 """Device arrays, the queue, device limits, and the shaders themselves."""
 
+import copy
 import gc
 import pickle
 import re
 import shutil
 import subprocess
+from collections import deque
 
 import numpy as np
 import pytest
@@ -81,7 +83,7 @@ def test_data_never_crosses_unasked(vulkan):
 
 def test_a_real_gpu_is_preferred_and_a_kernel_gets_its_features(vulkan, monkeypatch):
     first = runtime.available()[0]
-    monkeypatch.setattr(runtime.device(), "abilities", first._replace(features=("int8",)))
+    monkeypatch.setattr(runtime, "available", lambda: [first._replace(features=("int8",))])
     with pytest.raises(eltc.TargetError, match="lacks float64"):
         eltc.jit(lambda x: -x)(X.astype("f8"), target=vulkan)
     kinds = ["software", "integrated GPU", "discrete GPU"]
@@ -92,7 +94,9 @@ def test_a_real_gpu_is_preferred_and_a_kernel_gets_its_features(vulkan, monkeypa
 
 
 def test_a_device_error_reaches_the_caller(vulkan):
-    device = runtime.Device(runtime.preferred())  # its own, since a failed queue stays failed
+    eltc.synchronize()
+    device = copy.copy(runtime.device())  # with its own queue, since a failed one stays failed
+    vars(device).update(_timeline=device.hal.create_semaphore(0), _queued=0, _staging=deque(), idle=deque())
     array = eltc.DeviceArray(device.upload(X.view("u1")), X.dtype, X.shape)
     device.wait()
     device.submit(lambda wait, signal: signal.fail("the device was lost"), "a kernel")

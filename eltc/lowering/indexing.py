@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,9 +38,8 @@ class IndexCode:
         return self._known[opcode, args]
 
     def emit(self, size: Size) -> str:
-        return symbolic.fold(
-            size, lambda a: self.names[a.text], partial(self._step, "constant"), self._functions
-        )
+        name: str = symbolic.fold(size, lambda a: self.names[a.text], partial(self._step, "constant"), self._functions)
+        return name
 
     def bind(self, size: Size) -> Size:
         """Computes `size` now, and gives a symbol for it, which keeps later polynomials short."""
@@ -60,7 +59,7 @@ def _floordiv(a: Value, b: Value) -> Value:
 
 def as_value(size: Size, names: Mapping[str, str], dtype: DType) -> Value:
     """`size` as primitives. The template defines an input "int_<name>" for each symbol."""
-    functions = {
+    functions: dict[str, Callable[[Value, Value], Value]] = {
         "add": operator.add,
         "mul": operator.mul,
         "floordiv": _floordiv,
@@ -71,5 +70,5 @@ def as_value(size: Size, names: Mapping[str, str], dtype: DType) -> Value:
         size,
         lambda atom: Value("input", (), dtype, f"int_{names[atom.text]}"),
         lambda number: const(number, dtype),
-        functions,  # type: ignore[arg-type]
+        functions,
     )

@@ -107,7 +107,7 @@ def _guard_product(x: Value) -> Value:
     if x.primitive != "mul" or x.dtype not in (F32, F64) or x.detail == "estimate":
         return x
     minus_zero = bits(const(-0.0, x.dtype))
-    return fma(*x.args, bitcast(minus_zero | convert(OPAQUE_ZERO, minus_zero.dtype), x.dtype))
+    return fma(x.args[0], x.args[1], bitcast(minus_zero | convert(OPAQUE_ZERO, minus_zero.dtype), x.dtype))
 
 
 def _expand_for_gpu(x: Value, target: Target) -> Value:
@@ -126,8 +126,8 @@ def _expand_for_gpu(x: Value, target: Target) -> Value:
         and x.dtype.itemsize > x.args[0].dtype.itemsize
     )
     if widens and (source := x.args[0]).dtype in (I8, I16):  # IREE would extend a loaded vector with zeros
-        sign = 1 << 8 * source.dtype.itemsize - 1
-        return (convert(bitcast(source, dtypes.unsigned_like(source.dtype)), x.dtype) ^ sign) - sign
+        top = 1 << 8 * source.dtype.itemsize - 1
+        return (convert(bitcast(source, dtypes.unsigned_like(source.dtype)), x.dtype) ^ top) - top
     return _expand_without_fma(_expand_half(x), target, "float64" in target.vulkan.features)
 
 

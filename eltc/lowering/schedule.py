@@ -188,7 +188,7 @@ def _gpu_threads(extents: Shape, stage: Stage, gpu: Vulkan) -> Generic:
     crossing = _crossing_axis(addresses, small, column)
     long_axes = [column, *([crossing] if crossing is not None else [column - 1] * (column > 0))]
     threads: dict[int, int] = {}
-    room = gpu.workgroup_size
+    room: int = gpu.workgroup_size
     axes = list(dict.fromkeys([*small[:2], *long_axes]))[:3]
     for axis in axes:
         extent = extents[axis]

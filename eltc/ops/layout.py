@@ -25,10 +25,8 @@ def normalize_axis(op: str, axis: Any, ndim: int) -> int:
     return int(axis) % ndim
 
 
-def _axes(attrs: Attrs) -> Sequence[int]:
-    return (
-        attrs["axes"] if "axes" in attrs else [attrs["source"].index(axis) for axis in attrs["destination"]]
-    )  # type: ignore[no-any-return]
+def _axes(attrs: Attrs) -> list[int]:
+    return list(attrs["axes"] if "axes" in attrs else map(attrs["source"].index, attrs["destination"]))
 
 
 class _Permutation(Geometry):

@@ -63,7 +63,7 @@ def _lower_pack(*operands: Value, axis: int, container: str, per_word: int) -> V
     ]
     if left:
         fields = [select(left[0] > lane, field, 0) for lane, field in enumerate(fields)]
-    return reduce(Value.__or__, fields)
+    return reduce(lambda a, b: a | b, fields)
 
 
 def _pack(q: Array, axis: int, container: str, per_word: int) -> Any:

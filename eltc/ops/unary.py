@@ -120,13 +120,13 @@ def signbit(x: Value) -> Value:
 @elementwise(FAMILY, like(np.radians), reference=np.radians)
 def radians(x: Value) -> Value:
     """Degrees to radians."""
-    return x * (x.dtype.type(np.pi) / 180)
+    return x * float(x.dtype.type(np.pi) / 180)
 
 
 @elementwise(FAMILY, like(np.degrees), reference=np.degrees)
 def degrees(x: Value) -> Value:
     """Radians to degrees."""
-    return x * (180 / x.dtype.type(np.pi))
+    return x * float(180 / x.dtype.type(np.pi))
 
 
 def _astype_rule(types: Sequence[OperandType], attrs: Attrs) -> Typing:

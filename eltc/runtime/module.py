@@ -37,7 +37,7 @@ def obstacle(manifest: Mapping[str, Any], device_index: int | None = None) -> st
     if needs["architecture"] != "vulkan":
         return processor.obstacle(needs["architecture"], needs["features"])
     try:
-        device = vulkan.device(device_index).abilities
+        device = vulkan.abilities_of(device_index)
     except DeviceError as error:
         return f"it is built for Vulkan, but {error}"
     if missing := [feature for feature in needs["features"] if feature not in device.features]:

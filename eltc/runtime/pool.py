@@ -30,7 +30,7 @@ class _Lease:
 
     def __del__(self, idle: collections.deque[Memory] = _idle, most: int = MAX_IDLE_BYTES) -> None:
         idle.append(self._block)
-        try:  # noqa: SIM105, since modules are gone when the interpreter finalizes the last results
+        try:  # with no global name, since those are gone when the interpreter finalizes the last results
             while sum([block.owner.size for block in idle.copy()]) > most:
                 idle.popleft()
         except IndexError:

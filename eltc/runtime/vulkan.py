@@ -15,7 +15,7 @@ import numpy as np
 
 from eltc.dtypes import Array
 from eltc.errors import DeviceError, Error, TargetError
-from eltc.runtime import vulkan_query
+from eltc.runtime import spinners, vulkan_query
 from eltc.runtime.process import Cache, never_destroy
 from eltc.runtime.target_names import split_target
 from eltc.runtime.vulkan_query import Abilities
@@ -54,14 +54,25 @@ def preferred() -> int:
     return named if named is not None else kinds.index(min(kinds)) if kinds else 0
 
 
-def device(index: int | None = None) -> Device:
+def choose(index: int | None = None) -> int:
+    """The number of a device that exists: `index`, or the preferred one."""
     number = preferred() if index is None else index
     if not available():
         raise DeviceError(f"there is no Vulkan device; {HOW_TO_GET_ONE}")
     if number >= len(available()):
         listed = ", ".join(f"vulkan:{i} ({found.name})" for i, found in enumerate(available()))
         raise DeviceError(f"there is no device vulkan:{number}; this machine has {listed}")
+    return number
+
+
+def device(index: int | None = None) -> Device:
+    number = choose(index)
     return _opened.make(number, lambda: Device(number))
+
+
+def abilities_of(index: int | None = None) -> Abilities:
+    """This does not open the device."""
+    return available()[choose(index)]
 
 
 def device_named(target: str) -> Device:
@@ -123,7 +134,8 @@ class Device:
                 raise DeviceError(
                     f"IREE cannot drive {self.name} ({self.abilities.name}); it needs Vulkan 1.3"
                 )
-            self.hal = driver.create_device(known[twins])
+            with spinners.demoted() if self.abilities.kind == "software" else contextlib.nullcontext():
+                self.hal = driver.create_device(known[twins])
             self._timeline = self.hal.create_semaphore(0)
         # A semaphore or a buffer does not keep its device alive, and segfaults if it is destroyed after it.
         never_destroy((driver, self.hal))

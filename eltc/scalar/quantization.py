@@ -46,8 +46,9 @@ def quantize(x: Value, scale: Value, zero_point: Value, code: DType, *, reciproc
     low, high = (convert(limit - zero_point, ratio.dtype) for limit in dtypes.integer_range(code))
     # Adding 1.5 · 2^mantissa rounds to an integer, halves to even, and leaves it in the low bits.
     carrier = const(1.5 * 2.0 ** np.finfo(ratio.dtype).nmant, ratio.dtype)
-    rounded = convert(bits(lesser(greater(ratio, low), high) + carrier), I32)
-    return cast(rounded + (zero_point - convert(bits(carrier), I32)), code)
+    # The zero point is added in the code's own width, where a vector holds more lanes.
+    narrow = dtypes.signed_like(code)
+    return cast(convert(bits(lesser(greater(ratio, low), high) + carrier), narrow) + convert(zero_point, narrow), code)
 
 
 def _saturating_add(a: Value, b: Value) -> Value:

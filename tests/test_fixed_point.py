@@ -1,0 +1,61 @@
+"""The fixed-point form of 8-bit kernels: used only where it gives the same codes."""
+
+import numpy as np
+import pytest
+
+import eltc
+from eltc import Quant as Q
+from support.arrays import assert_same, check, every_value
+
+
+def all_pairs(code):
+    """Twice over, which is large enough for a fit."""
+    return [np.tile(grid.ravel(), 2) for grid in np.meshgrid(every_value(code), every_value(code))]
+
+
+def add(scales, zeros=(120, 131, 127), code="uint8", op=eltc.add, activation=None):
+    a, b, out = (Q(scale, zero, code) for scale, zero in zip(scales, zeros))
+    return eltc.quantized(op, [a, b], out, activation)
+
+
+def is_fixed_point(kernel, *args):
+    return "fixed point" in kernel.explain(*args)
+
+
+@pytest.mark.parametrize(("code", "op", "activation"), [("uint8", eltc.add, None), ("int8", eltc.subtract, eltc.relu)])
+def test_calibrated_scales_fit_and_keep_every_code(code, op, activation, target, compilations):
+    rng, pairs, fitted, counts = np.random.default_rng(0), all_pairs(code), 0, set()
+    for _ in range(20):
+        a, b = rng.uniform(0.005, 0.1, 2).tolist()
+        kernel = add((a, b, (a + b) * rng.uniform(0.3, 1.2)), rng.integers(0, 127, 3).tolist(), code, op, activation)
+        check(kernel, *pairs, target=target)
+        fitted += is_fixed_point(kernel, *pairs)
+        counts.add(len(compilations))
+    assert fitted >= 15 and len(counts) == 1
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [add((0.1, 0.1, 0.2)), add((1.0, 1.0, 2**-21)), add((0.02, 0.03, 0.045), activation=eltc.hardswish)],
+    ids=["ties", "a step", "a curve"],
+)
+def test_what_no_formula_gives_stays_in_floats(kernel):
+    assert not is_fixed_point(kernel, *all_pairs("uint8"))
+    check(kernel, *all_pairs("uint8"))
+
+
+def test_other_numbers_do_not_use_an_earlier_fit():
+    requantize = eltc.jit(lambda q, scale: eltc.quantize(eltc.dequantize(q, scale, 3), 0.0713, -5))
+    q, _ = all_pairs("uint8")
+    assert is_fixed_point(requantize, q, 0.0317)
+    for scale in (0.0317, 0.05, 0.0317):
+        check(requantize, q, scale)
+    with pytest.raises(eltc.ArgumentError, match="positive"):
+        requantize(q[1:], -1.0)
+
+
+def test_an_export_is_fitted_when_it_is_built(target):
+    kernel, (a, b) = add((0.0213, 0.0307, 0.0441)), all_pairs("uint8")
+    export = kernel.export("uint8[n]", "uint8[n]", name="f")
+    assert "f32" not in eltc.exporting.mlir([export], eltc.targets.resolve("x86-64-v3")[0])
+    assert_same(eltc.compile(export, target=target)["f"](a, b), kernel.reference(a, b))
