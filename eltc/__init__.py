@@ -18,11 +18,6 @@ from eltc.exporting import Export, compile
 from eltc.frontends.expression import evaluate
 from eltc.kernel import Kernel, jit
 from eltc.loading import load
-from eltc.quant import Quant, quantized
-from eltc.runtime.device_array import DeviceArray, to_device
-from eltc.runtime.module import Module
-from eltc.runtime.vulkan import synchronize
-from eltc.version import __version__
 from eltc.ops.activations import hardsigmoid, hardswish, identity, leaky_relu, prelu, relu
 from eltc.ops.arithmetic import (
     add,
@@ -55,9 +50,9 @@ from eltc.ops.elementary import (
     expm1,
     hypot,
     log,
-    log10,
     log1p,
     log2,
+    log10,
     sin,
     sinh,
     tan,
@@ -100,6 +95,11 @@ from eltc.ops.unary import (
     square,
     trunc,
 )
+from eltc.quant import Quant, quantized
+from eltc.runtime.device_array import DeviceArray, to_device
+from eltc.runtime.module import Module
+from eltc.runtime.vulkan import synchronize
+from eltc.version import __version__
 
 if TYPE_CHECKING:
     from eltc import onnx as onnx

@@ -45,9 +45,7 @@ def _key(value: Any) -> object:
     if isinstance(value, slice):
         return slice, _key((value.start, value.stop, value.step))
     if not isinstance(value, Hashable):
-        raise ArgumentError(
-            f"a static argument must be hashable, a list or an array; got a {type(value).__name__}"
-        )
+        raise ArgumentError(f"a static argument must be hashable, a list or an array; got a {type(value).__name__}")
     return type(value), value
 
 
@@ -103,6 +101,4 @@ class Parameters:
         try:
             self.signature.bind(*[None] * count, **dict.fromkeys(keywords))
         except TypeError as error:
-            raise CallError(
-                f"{self._name}: {error}; it takes ({', '.join(self.signature.parameters)})"
-            ) from None
+            raise CallError(f"{self._name}: {error}; it takes ({', '.join(self.signature.parameters)})") from None

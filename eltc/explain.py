@@ -6,12 +6,13 @@ import math
 from collections.abc import Iterator
 
 from eltc import symbolic
+from eltc.fixed_point.calls import FixedPoint
 from eltc.lowering.plan import Dispatch
 from eltc.lowering.schedule import Generic
 from eltc.lowering.unfold import Buffer
 from eltc.runtime.device_array import DeviceArray
 from eltc.runtime.host import threads_for
-from eltc.specialize import FixedPoint, Specialization
+from eltc.specialize import Specialization
 
 
 class _Printed(str):
@@ -31,9 +32,7 @@ def explain(call: Specialization) -> str:
     for key, (dtype, shape, order) in enumerate(call.recipe.results):
         stored = "C order" if list(order) == sorted(order) else f"axes stored in the order {order}"
         lines.append(f"result {key}: {dtype}{list(shape)}, {stored}")
-    dispatches = [
-        d for d in call.code.dispatches if all(symbolic.evaluate(n, call.plan.sizes) for n in d.extents)
-    ]
+    dispatches = [d for d in call.code.dispatches if all(symbolic.evaluate(n, call.plan.sizes) for n in d.extents)]
     lines.append(f"dispatches: {len(dispatches)}")
     moved = 0
     for dispatch in dispatches:
@@ -45,9 +44,7 @@ def explain(call: Specialization) -> str:
                     continue
                 strides = [symbolic.evaluate(stride, call.plan.sizes) for stride in address.strides]
                 irregular = address.irregular != 0
-                nbytes = buffer.dtype.itemsize * math.prod(
-                    n for n, s in zip(extents, strides) if s or irregular
-                )
+                nbytes = buffer.dtype.itemsize * math.prod(n for n, s in zip(extents, strides) if s or irregular)
                 how = "at computed indexes" if irregular else f"{_pattern(strides)}, strides {strides}"
                 lines.append(f"    {verb} {_name(call, buffer)}: {buffer.dtype}, {how}, {nbytes} bytes")
                 moved += nbytes
@@ -59,11 +56,7 @@ def explain(call: Specialization) -> str:
 
 
 def _name(call: Specialization, buffer: Buffer) -> str:
-    return (
-        call.call.graph.arguments[buffer.key].label
-        if buffer.role == "argument"
-        else f"{buffer.role} {buffer.key}"
-    )
+    return call.call.graph.arguments[buffer.key].label if buffer.role == "argument" else f"{buffer.role} {buffer.key}"
 
 
 def _pattern(strides: list[int]) -> str:
@@ -90,9 +83,7 @@ def _copies(call: Specialization) -> Iterator[str]:
             if on_gpu and not isinstance(call.call.operands[buffer.key], DeviceArray):
                 yield f"{_name(call, buffer)}, to the device"
     resident = any(isinstance(x, DeviceArray) for x in (*call.call.operands, *call.call.outs))
-    for key, (layout, out) in enumerate(
-        zip(call.recipe.results, call.call.outs or [None] * len(call.recipe.results))
-    ):
+    for key, (layout, out) in enumerate(zip(call.recipe.results, call.call.outs or [None] * len(call.recipe.results))):
         if on_gpu and not (isinstance(out, DeviceArray) or (out is None and resident)):
             yield f"result {key}, from the device"
         if out is not None and not isinstance(out, DeviceArray) and not layout.describes(out):

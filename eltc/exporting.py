@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from eltc import dtypes, fixed_point, graph_data, limits, signature, symbolic
+from eltc import dtypes, graph_data, limits, signature, symbolic
 from eltc.errors import ArgumentError, ShapeError, needs_compiler
 from eltc.graph import Graph, Node
 from eltc.runtime import artifact
@@ -52,25 +52,17 @@ class Export:
                 f"export: {name!r} is not a name; pass name= with up to {limits.MAX_NAME_LENGTH} letters, digits, "
                 '"_", "-", "." and "/", not starting with "__"'
             )
-        parsed = {
-            key: signature.parse(x) for key, x in given.items() if isinstance(x, str) and key not in static
-        }
+        parsed = {key: signature.parse(x) for key, x in given.items() if isinstance(x, str) and key not in static}
         names = symbolic.symbols(*(size for each in parsed.values() for size in each.shape))
         if len(names) > limits.MAX_NAMED_DIMENSIONS:
             raise ArgumentError(
                 f"{name}: {len(names)} dimensions have names; the limit is {limits.MAX_NAMED_DIMENSIONS}"
             )
-        nodes = {
-            key: Node(each.dtype, len(each.shape), key, each.weak, each.weak) for key, each in parsed.items()
-        }
-        export = cls(
-            name, list(parsed.values()), trace([nodes.get(key, x) for key, x in given.items()]), fast
-        )
+        nodes = {key: Node(each.dtype, len(each.shape), key, each.weak, each.weak) for key, each in parsed.items()}
+        export = cls(name, list(parsed.values()), trace([nodes.get(key, x) for key, x in given.items()]), fast)
         for result in export._results():
             if any(LEADING in symbolic.symbols(size) and str(size) != LEADING for size in result.shape):
-                raise ShapeError(
-                    f"{name}: it slices or packs the axes that ... stands for; give those axes names"
-                )
+                raise ShapeError(f"{name}: it slices or packs the axes that ... stands for; give those axes names")
         return export
 
     def _results(self) -> list[Signature]:
@@ -91,6 +83,7 @@ def compile(*exports: Export, target: str | os.PathLike[str] = "cpu") -> Module:
 
 
 def _functions(exports: Sequence[Export], target: Target) -> list[Function]:
+    from eltc.fixed_point.rewrite import for_export
     from eltc.lowering.emit import Function
     from eltc.lowering.plan import plan
 
@@ -106,7 +99,7 @@ def _functions(exports: Sequence[Export], target: Target) -> list[Function]:
     functions = []
     for export in exports:
         views = [View.dense(each.shape) for each in export._signatures]
-        planned = plan(fixed_point.for_export(export._graph), views, "C" * len(export._graph.results), target, exported=True)
+        planned = plan(for_export(export._graph), views, "C" * len(export._graph.results), target, exported=True)
         functions.append(Function(export.name, planned.code(export._fast), planned, export._signatures))
     return functions
 
@@ -166,14 +159,9 @@ def _number_checks(graph: Graph) -> list[tuple[int, str, str, str]]:
     """Each use of a Python number argument that refuses some values: its position, and how `weak.fit` checks it."""
     positions = {node: i for i, node in enumerate(graph.arguments) if node.weak}
     uses = (
-        (positions[x], *node.conversion(i))
-        for node in graph.nodes
-        for i, x in enumerate(node.inputs)
-        if x in positions
+        (positions[x], *node.conversion(i)) for node in graph.nodes for i, x in enumerate(node.inputs) if x in positions
     )
-    refusing = (
-        (i, t.name, how.value, where) for i, t, how, where in uses if dtypes.is_integer(t) or how is Fit.SCALE
-    )
+    refusing = ((i, t.name, how.value, where) for i, t, how, where in uses if dtypes.is_integer(t) or how is Fit.SCALE)
     return list(dict.fromkeys(refusing))
 
 

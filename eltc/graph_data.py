@@ -55,7 +55,5 @@ def _value(step: Mapping[str, Any], values: Sequence[tracing.Tracer]) -> Any:
             options["key"] = tuple(slice(*x) if isinstance(x, list | tuple) else x for x in options["key"])
         return OPS[step["op"]].function(*(values[number] for number in step["inputs"]), **options)
     if "base64" in step:
-        return np.frombuffer(base64.b64decode(step["base64"]), dtypes.canonical(step["dtype"])).reshape(
-            step["shape"]
-        )
+        return np.frombuffer(base64.b64decode(step["base64"]), dtypes.canonical(step["dtype"])).reshape(step["shape"])
     return int(step["int"], 16) if "int" in step else float.fromhex(step["float"])

@@ -77,6 +77,7 @@ class Kernel:
         self.__name__ = "kernel"
         functools.update_wrapper(self, function, updated=())
         self._function, self._options, self._bound = function, options, tuple(bound)
+        self._first = len(bound)  # of the caller's arguments
         self._parameters = Parameters(function, self.__name__)
         self.__signature__ = self._parameters.signature
         if bound:
@@ -85,12 +86,8 @@ class Kernel:
             )
         self._static = frozenset(static)
         if unknown := sorted(self._static - self._parameters.names):
-            raise ArgumentError(
-                f"{self.__name__}: static names {unknown[0]!r}, which is not one of its parameters"
-            )
-        self._static_positions = [
-            i for i, name in enumerate(self._parameters.positional) if name in self._static
-        ]
+            raise ArgumentError(f"{self.__name__}: static names {unknown[0]!r}, which is not one of its parameters")
+        self._static_positions = [i for i, name in enumerate(self._parameters.positional) if name in self._static]
         self._call_options = _CALL_OPTIONS - self._parameters.names
         self._origin: Kernel | None = None
         self._graphs: Cache[Hashable, Graph] = Cache(128)
@@ -103,9 +100,7 @@ class Kernel:
         prepared = self._calls.get(key) or self._prepare(key, values, outs, kwargs)
         return prepared(values, outs)
 
-    def _sorted(
-        self, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[list[Any], Sequence[Any], Hashable]:
+    def _sorted(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Sequence[Any], Hashable]:
         """The arguments, the `out=` arrays and the call's key. It leaves only names that are in `values`."""
         values = [*self._bound, *args]
         key: list[Any] = [_environment.get(_TARGET)]
@@ -121,7 +116,7 @@ class Kernel:
             key.append(tuple(kwargs))
             for name, value in kwargs.items():
                 values.append(Static(value) if name in self._static or name in self._call_options else value)
-        for i, x in enumerate(values):
+        for i, x in enumerate(values[self._first :], self._first):
             if type(x) is ndarray:
                 key.append((x.dtype, x.shape, x.strides, x.flags.num))  # `fingerprint`, without the call
             elif type(x) is float or type(x) is int:
@@ -171,9 +166,7 @@ class Kernel:
 
     def _inline(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if given := sorted(self._call_options.intersection(kwargs)):
-            raise TraceError(
-                f"{self.__name__}: {given[0]}= does not work inside a kernel; give it to the outer call"
-            )
+            raise TraceError(f"{self.__name__}: {given[0]}= does not work inside a kernel; give it to the outer call")
         # A captured array must be traced too, or NumPy would compute with it by its own rules.
         static = {*self._static_positions, *self._static}
         values = {
@@ -197,8 +190,7 @@ class Kernel:
         if call.outs:
             raise ArgumentError(f"{self.__name__}.reference returns new arrays, and takes no out=")
         operands = [
-            x if node.number else np.asarray(x, node.dtype)
-            for x, node in zip(call.operands, call.graph.arguments)
+            x if node.number else np.asarray(x, node.dtype) for x, node in zip(call.operands, call.graph.arguments)
         ]
         results = reference.evaluate(call.graph, operands)
         if call.options.order == "C":
@@ -226,10 +218,9 @@ class Kernel:
         """
         from eltc.exporting import Export
 
-        first = len(self._bound)
         return Export.of(
             self.__name__ if name is None else name,
-            {self._parameters.name_at(i): value for i, value in enumerate(signatures, first)},
+            {self._parameters.name_at(i): value for i, value in enumerate(signatures, self._first)},
             lambda slots: self._trace([*self._bound, *slots, *constants.values()], list(constants)),
             self._static,
             self._options.fast,
@@ -249,10 +240,7 @@ class Kernel:
         if self._origin is not None:
             return functools.partial(Kernel.with_options, **self._options._asdict()), (self._origin,)
         # Another process has another `__main__`, unless multiprocessing started it.
-        if (
-            self.__module__ != "__main__"
-            and getattr(sys.modules.get(self.__module__), self.__name__, None) is self
-        ):
+        if self.__module__ != "__main__" and getattr(sys.modules.get(self.__module__), self.__name__, None) is self:
             return str(self.__name__)
         import cloudpickle
 
@@ -264,7 +252,7 @@ class Kernel:
 
 def _specialize(call: Call) -> Specialization:
     with needs_compiler():
-        from eltc.specialize import specialize
+        from eltc.fixed_point.calls import specialize
 
     return specialize(call)
 
@@ -320,9 +308,7 @@ def jit(
 
     def decorate(function: Callable[..., Any]) -> Kernel:
         if not callable(function):
-            raise ArgumentError(
-                f"jit: got a {type(function).__name__}; accepted: a function, with options by keyword"
-            )
+            raise ArgumentError(f"jit: got a {type(function).__name__}; accepted: a function, with options by keyword")
         return Kernel(function, static=[static] if isinstance(static, str) else static, options=options)
 
     return decorate if function is None else decorate(function)

@@ -32,9 +32,7 @@ def load(path: str | os.PathLike[str], *, target: str | None = None) -> Module:
         builds = _for_target(builds, name, path)
     reasons = {file: obstacle(build.manifest, index) for file, build in builds.items()}
     if None not in reasons.values():
-        raise ArtifactError(
-            "; ".join(f"{file} cannot run here: {reason}" for file, reason in reasons.items())
-        )
+        raise ArtifactError("; ".join(f"{file} cannot run here: {reason}" for file, reason in reasons.items()))
     best = max((file for file in builds if reasons[file] is None), key=lambda file: _merit(builds[file]))
     return _opened(builds[best], best, index)
 
@@ -50,9 +48,7 @@ def _merit(build: Artifact) -> tuple[bool, int]:
 def _for_target(builds: dict[Path, Artifact], name: str, path: Path) -> dict[Path, Artifact]:
     """The builds with this name. Failing that, "cpu" and "vulkan" mean any build of their kind."""
     named = {file: build for file, build in builds.items() if build.manifest["target"]["name"] == name}
-    alike = {
-        file: build for file, build in builds.items() if name == ("vulkan" if _is_vulkan(build) else "cpu")
-    }
+    alike = {file: build for file, build in builds.items() if name == ("vulkan" if _is_vulkan(build) else "cpu")}
     if not named and not alike:
         present = ", ".join(build.manifest["target"]["name"] for build in builds.values())
         raise ArtifactError(f"{path} has no build for target {name}; it has {present}")

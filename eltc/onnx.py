@@ -3,7 +3,7 @@
 import importlib.util
 
 if importlib.util.find_spec("onnx") is None:
-    raise ModuleNotFoundError("ONNX models need the extra `onnx`: pip install 'eltc[onnx]'", name="onnx")
+    raise ModuleNotFoundError("ONNX models need eltc's extra `onnx`: pip install onnx", name="onnx")
 
 from eltc.frontends.onnx.backend import Backend
 from eltc.frontends.onnx.kernel import exports, load

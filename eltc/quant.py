@@ -69,14 +69,10 @@ def quantized(
     """
     inputs = [inputs] if isinstance(inputs, Quant) else inputs
     outputs: list[Any] = list(output) if isinstance(output, list | tuple) else [output]
-    if not isinstance(inputs, list | tuple) or not all(
-        q is None or isinstance(q, Quant) for q in (*inputs, *outputs)
-    ):
+    if not isinstance(inputs, list | tuple) or not all(q is None or isinstance(q, Quant) for q in (*inputs, *outputs)):
         raise ArgumentError("quantized: inputs must be a list of Quant or None, and output a Quant or None")
     if not callable(fn) or not (activation is None or callable(activation)):
-        raise ArgumentError(
-            "quantized: fn and activation must be ops or functions, such as eltc.add and eltc.relu"
-        )
+        raise ArgumentError("quantized: fn and activation must be ops or functions, such as eltc.add and eltc.relu")
     labels = [f"input {i + 1}" for i in range(len(inputs))] + [f"output {i + 1}" for i in range(len(outputs))]
     bound = {
         f"{label.replace(' ', '')}_{part}": getattr(q, part)
@@ -111,6 +107,4 @@ def quantized(
     function.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     function.__name__ = function.__qualname__ = name
     function.__doc__ = f"{getattr(fn, '__name__', 'A function')} on quantized operands."
-    return Kernel(
-        function, bound=list(bound.values()), options=fn._options if isinstance(fn, Kernel) else Options()
-    )
+    return Kernel(function, bound=list(bound.values()), options=fn._options if isinstance(fn, Kernel) else Options())

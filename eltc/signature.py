@@ -89,7 +89,6 @@ class Dimensions:
     def resolve(self, shape: Shape) -> tuple[int, ...]:
         """`shape` with its names replaced, and the flattened leading axes restored."""
         parts = (
-            self._leading or () if str(size) == LEADING else (symbolic.evaluate(size, self.values),)
-            for size in shape
+            self._leading or () if str(size) == LEADING else (symbolic.evaluate(size, self.values),) for size in shape
         )
         return tuple(length for part in parts for length in part)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eltc import compiler, fixed_point, reference, targets, weak
+from eltc import compiler, reference, targets, weak
 from eltc.dtypes import Array
 from eltc.errors import TargetError
 from eltc.graph import post_order
@@ -27,8 +27,8 @@ from eltc.runtime.program import Program
 from eltc.runtime.recipe import check_outs, order_of
 from eltc.targets import Target
 
+Prepared = Callable[[list[Any], Sequence[Any]], Any]
 _NAME = "kernel"  # the same for all, so that kernels with equal code share it
-_WORTH_A_FIT = 1 << 17  # elements; a fit takes some milliseconds, once for each set of scales
 _programs: Cache[tuple[Code, Target], Program] = Cache(1024)
 
 
@@ -36,14 +36,14 @@ class Specialization:
     def __init__(self, call: Call):
         self.call = call
         graph, operands = call.graph, call.operands
-        self._home = home(call.name, [*operands, *call.outs])
+        self.home = home(call.name, [*operands, *call.outs])
         self.target, self._device_index = self._choose_target()
         on_gpu = self.target.vulkan is not None
         self.readings = [
             Reading(View((), ()), 0) if node.number else launch.reading(operand, on_gpu=on_gpu)
             for node, operand in zip(graph.arguments, operands)
         ]
-        order = "C" if self._home else call.options.order
+        order = "C" if self.home else call.options.order
         if call.outs:
             shapes, _ = graph.shapes([reading.view.shape for reading in self.readings])
             check_outs(call.name, call.outs, [(node.dtype, shapes[node]) for node in graph.results])
@@ -55,15 +55,15 @@ class Specialization:
     def _choose_target(self) -> tuple[Target, int | None]:
         named = self.call.options.target
         if named is None:
-            named = "vulkan" if self._home else os.environ.get("ELTC_TARGET") or "cpu"
+            named = "vulkan" if self.home else os.environ.get("ELTC_TARGET") or "cpu"
         target, index = targets.resolve(named)
-        if self._home is not None:
-            if target.vulkan is None or index not in (None, self._home.index):
+        if self.home is not None:
+            if target.vulkan is None or index not in (None, self.home.index):
                 raise TargetError(
-                    f"{self.call.name}: target is {named}, but an array is on {self._home.name}; "
+                    f"{self.call.name}: target is {named}, but an array is on {self.home.name}; "
                     "leave the target out, or copy the array with np.asarray"
                 )
-            index = self._home.index
+            index = self.home.index
         if target.vulkan is not None and vulkan.available():
             target = target.within(vulkan.abilities_of(index))
         return target, index
@@ -83,7 +83,7 @@ class Specialization:
             (self.code, self.target), lambda: Program(compiler.compile_module(self._module(), self.target))
         )
 
-    def prepare(self) -> Callable[[list[Any], Sequence[Any]], Any]:
+    def prepare(self) -> Prepared:
         """A function of the values and the `out=` arrays of any call with this one's key."""
         call, cpu = self.call, self.target.cpu
         if cpu is not None and (obstacle := processor.obstacle(cpu.architecture, cpu.features)):
@@ -94,72 +94,27 @@ class Specialization:
 
         def placed(array: Array) -> Any:
             return (
-                array
-                if device is None
-                else DeviceArray(device.upload(array.view(np.uint8)), array.dtype, array.shape)
+                array if device is None else DeviceArray(device.upload(array.view(np.uint8)), array.dtype, array.shape)
             )
 
         by_role = {
-            role: [b for b in self.code.buffers if b.role == role]
-            for role in ("argument", "numbers", "constant")
+            role: [b for b in self.code.buffers if b.role == role] for role in ("argument", "numbers", "constant")
         }
         positions = [call.positions[buffer.key] for buffer in by_role["argument"]]
         constants = [placed(self.plan.constants[buffer.key]) for buffer in by_role["constant"]]
         numbers = Numbers(call, [self.plan.slots[buffer.dtype] for buffer in by_role["numbers"]], placed)
         readings = [self.readings[buffer.key] for buffer in by_role["argument"]]
-        readings += [launch.reading(array, on_gpu=False) for array in (*numbers(call.values), *constants)]
-        run = launch.prepare(
-            self.program, self.recipe, readings, call.outs, device, resident=self._home is not None
-        )
-        returns_tuple, has_extras = call.graph.returns_tuple, len(readings) > len(positions)
-        if positions == list(range(len(call.values))) and not has_extras and not returns_tuple:
+        readings += [launch.reading(array, on_gpu=False) for array in (*numbers.arrays(call.values), *constants)]
+        run = launch.prepare(self.program, self.recipe, readings, call.outs, device, resident=self.home is not None)
+        returns_tuple = call.graph.returns_tuple
+        if positions == list(range(len(call.values))) and len(readings) == len(positions) and not returns_tuple:
             return lambda values, outs: run(values, outs)[0]
 
         def prepared(values: list[Any], outs: Sequence[Any]) -> Any:
-            inputs = [values[i] for i in positions]
-            results = run(inputs + numbers(values) + constants if has_extras else inputs, outs)
+            results = run([*map(values.__getitem__, positions), *numbers.arrays(values), *constants], outs)
             return tuple(results) if returns_tuple else results[0]
 
         return prepared
-
-
-class FixedPoint(Specialization):
-    """A call by a formula that gives its results for the numbers that it has now. Other numbers take `exact`."""
-
-    def __init__(self, exact: Specialization):
-        call = exact.call
-        self.exact = exact
-        self._positions = [i for i, node in zip(call.positions, call.graph.arguments) if node.number]
-        self._numbers = [call.values[i] for i in self._positions]
-        # 0.0 equals -0.0, so a later call could not be told from this one.
-        has_zero = any(x == 0 and not isinstance(x, int | np.integer) for x in self._numbers)
-        is_small = exact.recipe.results[0].nbytes < _WORTH_A_FIT
-        self.formula = None if has_zero or is_small else fixed_point.fit(call.graph, tuple(self._numbers))
-        graph = fixed_point.replacement(call.graph)
-        extra = self.formula.numbers() if self.formula else [0] * (len(graph.arguments) - len(call.positions))
-        positions = [*call.positions, *range(len(call.values), len(call.values) + len(extra))]
-        super().__init__(call._replace(graph=graph, values=[*call.values, *extra], positions=positions))
-
-    def prepare(self) -> Callable[[list[Any], Sequence[Any]], Any]:
-        # Both are compiled now, so that other scales and lengths never have to be.
-        exact, by_formula = self.exact.prepare(), super().prepare()
-        if self.formula is None:
-            return exact
-        positions, numbers, extra = self._positions, self._numbers, self.formula.numbers()
-
-        def prepared(values: list[Any], outs: Sequence[Any]) -> Any:
-            same = [values[i] for i in positions] == numbers
-            return by_formula(values + extra, outs) if same else exact(values, outs)
-
-        return prepared
-
-    def shown(self) -> Specialization:
-        return self if self.formula else self.exact
-
-
-def specialize(call: Call) -> Specialization:
-    exact = Specialization(call)
-    return FixedPoint(exact) if fixed_point.operands(call.graph) else exact
 
 
 class Numbers:
@@ -174,8 +129,8 @@ class Numbers:
         self._positions = [position[node] for node in self._arguments]
         self._last: tuple[list[Any], list[Any]] = ([None] * len(self._positions), [])
 
-    def __call__(self, values: Sequence[Any]) -> list[Any]:
-        numbers = [values[i] for i in self._positions]
+    def arrays(self, values: Sequence[Any]) -> list[Any]:
+        numbers = [*map(values.__getitem__, self._positions)]
         last, arrays = self._last
         if not all(map(operator.is_, numbers, last)):
             known = reference.evaluate_nodes(self._nodes, dict(zip(self._arguments, numbers)), self._wanted)

@@ -90,9 +90,7 @@ def resolve(spec: str | os.PathLike[str]) -> tuple[Target, int | None]:
     target = _shipped(text)
     if target is None:
         if not text.lower().endswith(".toml") and not os.path.isfile(text):  # noqa: PTH113, which never raises
-            raise TargetError(
-                f"unknown target {text!r}; accepted: {', '.join(names())}, or the path of a TOML file"
-            )
+            raise TargetError(f"unknown target {text!r}; accepted: {', '.join(names())}, or the path of a TOML file")
         target = _read(Path(text))
     if index is not None and target.vulkan is None:
         raise TargetError(f"target {spec}: only a Vulkan target takes a device number")

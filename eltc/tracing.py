@@ -105,9 +105,7 @@ class Tracer:
         return _call("clip", self, min, max)
 
     def transpose(self, *axes: Any) -> Tracer:
-        return _call(
-            "transpose", self, axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None
-        )
+        return _call("transpose", self, axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None)
 
     def __divmod__(self, other: Any) -> tuple[Tracer, Tracer]:
         return self // other, self % other
@@ -120,9 +118,7 @@ class Tracer:
         if method != "__call__":
             raise TraceError(f"{ufunc.__name__}.{method} is not elementwise; {_USE_NARY}")
         if name not in OPS:
-            raise TraceError(
-                f"eltc has no op for the ufunc {name}; write it with the ops that `eltc ops` lists"
-            )
+            raise TraceError(f"eltc has no op for the ufunc {name}; write it with the ops that `eltc ops` lists")
         if refused := sorted(set(kwargs) - {"dtype"}):
             raise TraceError(
                 f"{name}: {refused[0]}= does not work inside a kernel; return the value, and select with np.where"
@@ -239,9 +235,7 @@ def trace(function: Callable[..., Any], arguments: Sequence[Node], name: str) ->
         state.active, state.ops, state.label = saved
     returns_tuple = isinstance(returned, tuple | list)
     values = returned if returns_tuple else [returned]
-    if not 0 < len(values) <= limits.MAX_RESULTS or any(
-        v is None or isinstance(v, dict | tuple) for v in values
-    ):
+    if not 0 < len(values) <= limits.MAX_RESULTS or any(v is None or isinstance(v, dict | tuple) for v in values):
         raise TraceError(
             f"{name} returned {type(returned).__name__}; "
             f"return an array, or a flat tuple of 1 to {limits.MAX_RESULTS} arrays"

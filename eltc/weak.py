@@ -39,9 +39,7 @@ def fit(number: Any, dtype: DType, how: Fit, where: str) -> Array:
         if how in (Fit.UPPER, Fit.NEAREST):
             number = min(number, high)
         if not low <= number <= high:
-            raise ArgumentError(
-                f"{where}: {_shown(number)} does not fit {dtype}, which holds {low} to {high}"
-            )
+            raise ArgumentError(f"{where}: {_shown(number)} does not fit {dtype}, which holds {low} to {high}")
         return np.array(number, dtype)
     try:
         with np.errstate(over="ignore"):

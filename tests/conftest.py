@@ -6,9 +6,7 @@ from pathlib import Path
 import pytest
 
 # Tests keep their compiled code beside the checkout, where later runs find it, and out of the user's cache.
-os.environ["ELTC_CACHE_DIR"] = os.environ.get(
-    "ELTC_TEST_CACHE_DIR", str(Path(__file__).parent.parent / ".eltc_cache")
-)
+os.environ["ELTC_CACHE_DIR"] = os.environ.get("ELTC_TEST_CACHE_DIR", str(Path(__file__).parent.parent / ".eltc_cache"))
 os.environ.pop("ELTC_TARGET", None)
 
 from eltc import compiler

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import eltc
+from eltc.runtime.arrays import addresses
 from support.arrays import assert_same, ordinary
 
 rng = np.random.default_rng(0)
-# One size is copied to buffers that IREE knows, and the other is read where it is.
-SIDES = [40, 200]
+SIDES = [40, 600]  # short rows, and long ones with a recycled result
 twice = eltc.jit(lambda x: x + x)
 
 
@@ -59,6 +59,12 @@ def test_a_read_only_memory_map_is_read_in_place(tmp_path):
     mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
     assert_same(twice(mapped), x + x)
     assert "copies: 0" in twice.explain(mapped)
+
+
+def test_addresses_are_numpys():
+    x = np.zeros((5, 7))
+    for view in (x, x[2:, ::-1], x[3, 4, ...], x.view(np.matrix)):
+        assert addresses(view) == (view.ctypes.data,)
 
 
 def test_dlpack_and_array_likes():

@@ -98,9 +98,7 @@ def test_the_same_input_builds_the_same_bytes(saved, tmp_path, monkeypatch):
     monkeypatch.setenv("ELTC_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("PYTHONHASHSEED", "7")
     code = "import eltc, sys; from support.released import EXPORTS; eltc.compile(*EXPORTS).save(sys.argv[1])"
-    subprocess.run(
-        [sys.executable, "-c", code, tmp_path / "again.vmfb"], cwd=Path(__file__).parent, check=True
-    )
+    subprocess.run([sys.executable, "-c", code, tmp_path / "again.vmfb"], cwd=Path(__file__).parent, check=True)
     assert (tmp_path / "again.vmfb").read_bytes() == saved.read_bytes()
 
 
@@ -172,9 +170,7 @@ def test_what_this_machine_cannot_run_is_refused(saved, tmp_path, entries, messa
 
 def test_a_missing_vulkan_feature_is_refused(saved, tmp_path, vulkan):
     with pytest.raises(eltc.ArtifactError, match="Vulkan features int128"):
-        eltc.load(
-            _repacked(saved, tmp_path / "m.vmfb", requires={"architecture": "vulkan", "features": ["int128"]})
-        )
+        eltc.load(_repacked(saved, tmp_path / "m.vmfb", requires={"architecture": "vulkan", "features": ["int128"]}))
 
 
 def test_files_that_are_not_artifacts(tmp_path):

@@ -22,9 +22,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def runs(monkeypatch):
     seen = []
-    monkeypatch.setattr(
-        compiler, "_run", lambda mlir, flags, target: seen.append(mlir) or repr((mlir, flags)).encode()
-    )
+    monkeypatch.setattr(compiler, "_run", lambda mlir, flags, target: seen.append(mlir) or repr((mlir, flags)).encode())
     return seen
 
 

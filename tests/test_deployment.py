@@ -18,7 +18,11 @@ from support.arrays import operands
 
 ROOT = Path(__file__).parent.parent
 RELEASED = Path(__file__).parent / "data" / "format1"
-CALL = "import sys, eltc, numpy as np; m = eltc.load(sys.argv[1]); x = np.ones((2, 3), 'f4'); print(m.target, m['bias'](x, x[0]).sum())"
+CALL = """
+import sys, eltc, numpy as np
+module, x = eltc.load(sys.argv[1]), np.ones((2, 3), "f4")
+print(module.target, module["bias"](x, x[0]).sum())
+"""
 
 
 def _tool(name):
@@ -43,9 +47,7 @@ def installed(tmp_path_factory):
 
 def test_the_wheel_has_its_templates_and_targets(installed):
     code = "import eltc; print(eltc.__file__, eltc.add([1], [2]), 'vulkan-mali' in eltc.targets.names())"
-    done = subprocess.run(
-        [sys.executable, "-c", code], cwd=installed, capture_output=True, text=True, check=True
-    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=installed, capture_output=True, text=True, check=True)
     assert done.stdout.split() == [str(installed / "eltc" / "__init__.py"), "[3]", "True"]
 
 
@@ -114,10 +116,7 @@ def _run_on_arm(module, function, inputs, folder):
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
     results = [eltc.signature.parse(text) for text in entry["results"]]
     shapes = [[n if isinstance(n, int) else -1 for n in result.shape] for result in results]
-    return [
-        np.fromfile(folder / f"out{i}.bin", result.dtype).reshape(shapes[i])
-        for i, result in enumerate(results)
-    ]
+    return [np.fromfile(folder / f"out{i}.bin", result.dtype).reshape(shapes[i]) for i, result in enumerate(results)]
 
 
 def test_every_op_on_aarch64(tmp_path):

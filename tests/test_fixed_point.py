@@ -59,3 +59,27 @@ def test_an_export_is_fitted_when_it_is_built(target):
     export = kernel.export("uint8[n]", "uint8[n]", name="f")
     assert "f32" not in eltc.exporting.mlir([export], eltc.targets.resolve("x86-64-v3")[0])
     assert_same(eltc.compile(export, target=target)["f"](a, b), kernel.reference(a, b))
+
+
+@eltc.jit
+def normalize(image, mean, std):
+    x = (image[..., ::-1].astype("float32") / 255 - mean) / std
+    return eltc.relayout(eltc.quantize(x, 0.0187, -14), "HWC", "CHW")
+
+
+def test_a_formula_for_each_channel_and_parameters_that_change_in_place(target):
+    image = np.random.default_rng(0).integers(0, 256, (211, 223, 3), "u1")
+    mean, std = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+    assert is_fixed_point(normalize, image, mean, std)
+    assert check(normalize, image, mean, std, target=target).flags.c_contiguous
+    mean[1] = 0.3
+    check(normalize, image, mean, std, target=target)
+    frozen = eltc.jit(lambda image: normalize(image, mean, std)).export("uint8[h,w,3]", name="f")
+    assert_same(eltc.compile(frozen, target=target)["f"](image), normalize.reference(image, mean, std))
+
+
+def test_on_device_arrays(vulkan):
+    kernel, pairs = add((0.0213, 0.0307, 0.0441)), all_pairs("uint8")
+    resident = [*map(eltc.to_device, pairs)]
+    assert is_fixed_point(kernel, *resident)
+    assert_same(np.asarray(kernel(*resident)), kernel.reference(*pairs))

@@ -18,9 +18,7 @@ SEED = int(os.environ.get("ELTC_FUZZ_SEED", "0"))
 LENGTHS = [1, 2, 3, 4, 5, 8, 16, 17, 33, 48, 64, 100, 515, 1024]
 # These show the sign of a NaN, which is unspecified.
 EXACT = [
-    name
-    for name in matrix.ops_for(dtypes.I32, exact=True, fused=False)
-    if name not in ("signbit", "copysign", "power")
+    name for name in matrix.ops_for(dtypes.I32, exact=True, fused=False) if name not in ("signbit", "copysign", "power")
 ]
 
 
@@ -86,9 +84,7 @@ def _step(pick, count, ranks):
         return f"{i}[..., None] + {table}", lambda v: v[i][..., None] + table
     code = pick.choice(["int8", "uint8", "int4", "uint2"])
     if kind == "quantize":
-        return f"requantize({i}, {code})", lambda v: eltc.dequantize(
-            eltc.quantize(v[i], 0.3, 1, code), 0.7, 1
-        )
+        return f"requantize({i}, {code})", lambda v: eltc.dequantize(eltc.quantize(v[i], 0.3, 1, code), 0.7, 1)
     if kind == "blocks":
         size = pick.choice([2, 3, 4, 24, 32])
         key = (*[slice(None)] * axis, slice(None, None, size))
@@ -137,9 +133,7 @@ def _case(pick):
 def _exported(kernel, arrays, pick, target):
     """The kernel ahead of time, with some of the lengths as names."""
     named = {n for n in LENGTHS[1:] if pick.random() < 0.6}
-    signatures = [
-        f"{x.dtype}[{','.join(f'n{n}' if n in named else str(n) for n in x.shape)}]" for x in arrays
-    ]
+    signatures = [f"{x.dtype}[{','.join(f'n{n}' if n in named else str(n) for n in x.shape)}]" for x in arrays]
     note(f"exported: {signatures}")
     try:
         export = kernel.export(*signatures)
@@ -161,11 +155,7 @@ def _exported(kernel, arrays, pick, target):
 def test_random_graphs(target, number):
     pick = random.Random(number)
     kernel, arrays = _case(pick)
-    run = (
-        _exported(kernel, arrays, pick, target)
-        if pick.random() < 0.35
-        else kernel.with_options(target=target)
-    )
+    run = _exported(kernel, arrays, pick, target) if pick.random() < 0.35 else kernel.with_options(target=target)
     try:
         results = run(*arrays)
     except eltc.ShapeError:

@@ -67,9 +67,7 @@ def test_ints_beyond_the_type_work_where_numpy_takes_them(target):
 
 def test_dtype_makes_one_kernel_of_a_mixed_product(target):
     acc = np.array([2**24 + 1, -7], "i4")
-    assert_same(
-        eltc.multiply(acc, A[:2], dtype="float32", target=target), np.multiply(acc, A[:2], dtype="float32")
-    )
+    assert_same(eltc.multiply(acc, A[:2], dtype="float32", target=target), np.multiply(acc, A[:2], dtype="float32"))
 
 
 def test_compile_time_values():

@@ -39,9 +39,7 @@ def test_every_permutation_is_one_dispatch_without_copies(order):
 
 def test_every_permutation_compiled(target):
     arrays = [ordinary(rng, "int16", shape) for shape in [(41,), (35, 41), (3, 35, 41), (9, 34, 3, 37)]]
-    permuted = eltc.jit(
-        lambda *xs: tuple(xs[len(order) - 1].transpose(order) + 1 for order in PERMUTATIONS), order="C"
-    )
+    permuted = eltc.jit(lambda *xs: tuple(xs[len(order) - 1].transpose(order) + 1 for order in PERMUTATIONS), order="C")
     assert all(y.flags.c_contiguous for y in check(permuted, *arrays, target=target))
 
 
@@ -82,9 +80,7 @@ def test_per_axis_scales_follow_their_axis(target):
 
 
 def test_basic_indexing(target):
-    keys = np.s_[
-        (..., np.s_[::-1]), (..., 0), (None,), (-1, np.s_[2:-3:2]), (np.s_[::-2], None, 5), (np.s_[9:2],)
-    ]
+    keys = np.s_[(..., np.s_[::-1]), (..., 0), (None,), (-1, np.s_[2:-3:2]), (np.s_[::-2], None, 5), (np.s_[9:2],)]
     x = ordinary(rng, "uint8", (11, 70, 3))
     assert_same(
         eltc.jit(lambda x: tuple(x[key] + 1 for key in keys))(x, target=target),

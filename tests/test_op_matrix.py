@@ -38,9 +38,13 @@ def test_elementary_functions_promote_integers_as_numpy_does(target):
     assert [y.dtype for y in results] == [np.exp(x).dtype for x in arrays]
 
 
-@pytest.mark.parametrize("sources", [dtypes.ALL[:9], dtypes.FLOATS, dtypes.NARROW], ids=["integers", "floats", "narrow"])
+@pytest.mark.parametrize(
+    "sources", [dtypes.ALL[:9], dtypes.FLOATS, dtypes.NARROW], ids=["integers", "floats", "narrow"]
+)
 def test_every_cast(sources, target):
-    arrays = [np.resize(every_value(t) if t.itemsize < 4 and t != dtypes.BOOL else operands([t])[0], 65537) for t in sources]
+    arrays = [
+        np.resize(every_value(t) if t.itemsize < 4 and t != dtypes.BOOL else operands([t])[0], 65537) for t in sources
+    ]
 
     @eltc.jit
     def casts(*xs):

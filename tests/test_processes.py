@@ -125,7 +125,8 @@ def test_an_idle_device_takes_no_time_from_other_work(tmp_path, vulkan):
         import time
         eltc.to_device(x[:1])
         time.sleep(0.5)
-        stats = [open(f"/proc/self/task/{t}/stat").read().rpartition(") ")[2].split() for t in os.listdir("/proc/self/task")]
+        threads = os.listdir("/proc/self/task")
+        stats = [open(f"/proc/self/task/{t}/stat").read().rpartition(") ")[2].split() for t in threads]
         print(sum(fields[0] == "R" and int(fields[16]) < 15 for fields in stats))
     """
     assert int(run_script(tmp_path, body)) <= 1
@@ -171,9 +172,7 @@ def _compilers_of(parent):
 def test_ctrl_c_during_a_compile_leaves_nothing(tmp_path):
     (scratch := tmp_path / "tmp").mkdir()
     environment = os.environ | {"ELTC_CACHE_DIR": str(scratch), "TMPDIR": str(scratch)}
-    code = (
-        "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n" + PRELUDE + "eltc.tan(x)"
-    )
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n" + PRELUDE + "eltc.tan(x)"
     with subprocess.Popen([sys.executable, "-c", code], env=environment, stderr=subprocess.PIPE) as process:
         while not (compilers := _compilers_of(process.pid)):
             assert process.poll() is None

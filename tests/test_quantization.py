@@ -49,23 +49,16 @@ def test_quantize_moves_no_code_at_any_scale(target):
 @pytest.mark.parametrize(("length", "block"), [(96, 32), (96, 24), (70, 32)])
 def test_axes_and_blocks(length, block, target):
     x, count = ordinary(rng, "float32", (length, length)), -(-length // block)
-    scales = [
-        rng.uniform(0.05, 1, shape).astype("f4") for shape in (length, (count, length), (length, count))
-    ]
+    scales = [rng.uniform(0.05, 1, shape).astype("f4") for shape in (length, (count, length), (length, count))]
 
     @eltc.jit
     def placed(x, per_axis, down, across, zero):
         codes = [eltc.quantize(x, per_axis, zero, axis=axis) for axis in (0, -1)]
-        codes += [
-            eltc.quantize(x, s, 0, "int4", axis=axis, block_size=block)
-            for axis, s in enumerate((down, across))
-        ]
+        codes += [eltc.quantize(x, s, 0, "int4", axis=axis, block_size=block) for axis, s in enumerate((down, across))]
         return *codes, eltc.dequantize(codes[3], across, axis=1, block_size=block)
 
     results = check(placed, x, *scales, ordinary(rng, "uint8", length), target=target)
-    assert_same(
-        results[3].astype("i1"), np.rint(x / scales[2].repeat(block, 1)[:, :length]).clip(-8, 7).astype("i1")
-    )
+    assert_same(results[3].astype("i1"), np.rint(x / scales[2].repeat(block, 1)[:, :length]).clip(-8, 7).astype("i1"))
 
 
 def test_packing_puts_the_first_element_lowest_and_pads(target):
@@ -83,21 +76,15 @@ def test_pack_and_unpack(shape, target):
         ("int8", "uint32", 0),
     ]
     codes = [random_bits(rng, code, shape) for code, _, _ in cases]
-    pack = eltc.jit(
-        lambda *qs: tuple(eltc.pack(q, axis=axis, container=word) for q, (_, word, axis) in zip(qs, cases))
-    )
+    pack = eltc.jit(lambda *qs: tuple(eltc.pack(q, axis=axis, container=word) for q, (_, word, axis) in zip(qs, cases)))
     unpack = eltc.jit(
-        lambda *ws: tuple(
-            eltc.unpack(w, code, axis=axis, count=shape[axis]) for w, (code, _, axis) in zip(ws, cases)
-        )
+        lambda *ws: tuple(eltc.unpack(w, code, axis=axis, count=shape[axis]) for w, (code, _, axis) in zip(ws, cases))
     )
     assert_same(unpack(*check(pack, *codes, target=target), target=target), tuple(codes))
 
 
 def test_packed_int4_weights_dequantize_in_one_kernel(target):
-    kernel = eltc.jit(
-        lambda p, s: eltc.dequantize(eltc.unpack(p, "int4"), s, 0, "float16", axis=1, block_size=32)
-    )
+    kernel = eltc.jit(lambda p, s: eltc.dequantize(eltc.unpack(p, "int4"), s, 0, "float16", axis=1, block_size=32))
     args = random_bits(rng, "uint8", (40, 64)), rng.uniform(0.01, 1, (40, 4)).astype("f2")
     check(kernel, *args, target=target)
     assert "dispatches: 1" in kernel.explain(*args, target=target)
@@ -127,9 +114,7 @@ def test_quantized_add_in_eight_combinations_with_each_activation(target):
         add = eltc.quantized(eltc.add, [a, b], out, activation=_activation(name))
         return name, lambda qa, qb, fa, fb: add(qa if a else fa, qb if b else fb)
 
-    kernels = [
-        combination(kinds, name) for kinds in itertools.product((0, 1), repeat=3) for name in ACTIVATIONS
-    ]
+    kernels = [combination(kinds, name) for kinds in itertools.product((0, 1), repeat=3) for name in ACTIVATIONS]
     floats = [rng.uniform(-3, 3, (256, 256)).astype("f4") for _ in "ab"]
     assert_codes(kernels, [*ALL_PAIRS, *floats], target)
 

@@ -38,9 +38,7 @@ def test_fma_is_refused_where_it_would_round_twice():
 TEXT = '[cpu]\narchitecture = "x86_64"\nfeatures = ["avx2"]\n'
 
 
-@pytest.mark.parametrize(
-    "data", [TEXT.encode(), TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r\n").encode()]
-)
+@pytest.mark.parametrize("data", [TEXT.encode(), TEXT.encode("utf-8-sig"), TEXT.replace("\n", "\r\n").encode()])
 def test_a_users_own_file(tmp_path, data):
     (path := tmp_path / "my server.toml").write_bytes(data)
     target, _ = targets.resolve(path)

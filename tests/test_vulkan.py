@@ -151,10 +151,8 @@ def test_shaders_have_the_targets_workgroups_and_16_byte_accesses(tmp_path, name
         subprocess.run(["spirv-val", "--target-env", "vulkan1.3", path], check=True)
         text = subprocess.run(["spirv-dis", path], capture_output=True, text=True, check=True).stdout
         assert f"LocalSize {threads} 1 1" in text
-        if int(re.search(r'"dispatch(\d+)"', text)[1]) % 2 == 0:  # the odd ones take the tail
+        if int(re.search(r'"dispatch(\d+)"', text)[1]) % 2 == 0:  # the odd ones take the tails
             bodies += 1
             assert {int(n) for n in re.findall(r"ArrayStride (\d+)", text)} - {4} <= {16, 32}
-            assert all(
-                re.match(r"v\d", t) for t in re.findall(r"OpAccessChain %_ptr_StorageBuffer_(\w+)", text)
-            )
+            assert all(re.match(r"v\d", t) for t in re.findall(r"OpAccessChain %_ptr_StorageBuffer_(\w+)", text))
     assert bodies == len(types)

@@ -88,8 +88,7 @@ def remez(
         *solution, level = mp.lu_solve(mp.matrix(rows), mp.matrix([targets[i] for i in nodes]))
         numerator, denominator = solution[:terms], [mp.mpf(1), *solution[terms:]]
         errors = [
-            w * (evaluate(numerator, x) / evaluate(denominator, x) - y)
-            for x, y, w in zip(grid, targets, weights)
+            w * (evaluate(numerator, x) / evaluate(denominator, x) - y) for x, y, w in zip(grid, targets, weights)
         ]
         worst = max(map(abs, errors))
         if worst < 1.01 * abs(level):
@@ -277,9 +276,7 @@ def activations(form: Format) -> Iterator[Entry]:
         return 2 * peak / scaled_erfc(x / mp.sqrt(2))
 
     grid = [4 * t / (1 - t) for t in chebyshev_grid(0, limit / (limit + 4))]
-    numerator, denominator, error = remez(
-        lambda x: hazard(x) - x, lambda x: 1 / hazard(x), grid, terms, terms - 1
-    )
+    numerator, denominator, error = remez(lambda x: hazard(x) - x, lambda x: 1 / hazard(x), grid, terms, terms - 1)
     yield Entry("NORMAL_PEAK", "1/√(2π)", [peak])
     yield Entry(
         "NORMAL_TAIL_NUMERATOR",

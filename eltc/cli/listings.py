@@ -22,10 +22,7 @@ def ops(as_json: bool) -> None:
         return
     print_table(
         ["op", "family", "types", "accuracy"],
-        [
-            (r["name"], r["family"], op_table.grouped(r["dtypes"]), op_table.accuracy(r["ulp"]))
-            for r in records
-        ],
+        [(r["name"], r["family"], op_table.grouped(r["dtypes"]), op_table.accuracy(r["ulp"])) for r in records],
     )
 
 

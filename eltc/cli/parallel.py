@@ -61,9 +61,7 @@ def _work(job: Callable[[Target], Any], target: Target, pipe: Connection) -> Non
     pipe.send(result)
 
 
-def _in_workers(
-    job: Callable[[Target], T], targets: Sequence[Target], count: int, progress: Progress
-) -> list[T]:
+def _in_workers(job: Callable[[Target], T], targets: Sequence[Target], count: int, progress: Progress) -> list[T]:
     context = multiprocessing.get_context("fork")
     tasks = [progress.add_task(f"building for {target.name}", total=1, start=False) for target in targets]
     waiting = list(range(len(targets)))

@@ -76,9 +76,7 @@ def run(
         )
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise click.ClickException("two -o name the same file; give each result its own")
-    returned = function(
-        *map(_argument, arguments, entry["parameters"], map(signature.parse, entry["arguments"]))
-    )
+    returned = function(*map(_argument, arguments, entry["parameters"], map(signature.parse, entry["arguments"])))
     results = [np.asarray(result) for result in (returned if entry["returns_tuple"] else [returned])]
     if not outputs:
         click.echo("\n".join(map(repr, results)))

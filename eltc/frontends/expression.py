@@ -116,11 +116,7 @@ def _folded(function: Callable[..., Any], numbers: Sequence[Any]) -> Any:
     """Python's own arithmetic, so that 2**-1 and 10**20 mean what they do in NumPy code."""
     if all(type(number) is int for number in numbers):
         left, right = numbers[0], numbers[-1]
-        if (
-            function is operator.pow
-            and abs(left) > 1
-            and right > _MAX_CONSTANT_BITS // (left.bit_length() - 1)
-        ):
+        if function is operator.pow and abs(left) > 1 and right > _MAX_CONSTANT_BITS // (left.bit_length() - 1):
             raise OverflowError
         if function is operator.lshift and left and right > _MAX_CONSTANT_BITS:
             raise OverflowError

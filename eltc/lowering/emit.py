@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from eltc import dtypes, symbolic
 from eltc.dtypes import DType
 from eltc.errors import TargetError
-from eltc.lowering.emit_dispatch import OPAQUE_ONE, Context, Executable, emit_dispatch
+from eltc.lowering.emit_dispatch import OPAQUE_ONE, Context, Emitter, Executable
+from eltc.lowering.emit_generic import emit_generic
+from eltc.lowering.emit_tiled import emit_tiled
 from eltc.lowering.indexing import IndexCode
 from eltc.lowering.linearize import element_type
 from eltc.lowering.plan import Code, Plan
+from eltc.lowering.schedule import Generic
 from eltc.lowering.unfold import Buffer
 from eltc.runtime.program import entry_name
 from eltc.signature import Signature
 from eltc.symbolic import Shape
 from eltc.targets import Target
 
+Calls = list[tuple[int, Executable]]  # each with the number of its executable in the module
 _PADDING = 64  # IREE packs constants and temporaries end to end, so their sizes keep the next one aligned
 _ONE = {OPAQUE_ONE: "opaque_one"}
 _FLOAT_NAMES = {dtypes.F16: "f16", dtypes.BF16: "bf16"}
@@ -34,32 +38,30 @@ class Function(NamedTuple):
 
 def emit_module(functions: Sequence[Function], target: Target) -> Context:
     module: Context = {"gpu": target.vulkan is not None, "executables": [], "constants": [], "functions": []}
+    numbers: dict[str, int] = {}  # dispatches with the same code share an executable
     for function in functions:
-        calls: dict[int, Executable] = {}
+        calls: Calls = []
         for dispatch in function.code.dispatches:
-            executable = calls[len(module["executables"])] = emit_dispatch(
-                dispatch, target, function.code.fast
+            emitter, schedule = Emitter(dispatch, target, function.code.fast), dispatch.schedule
+            executable = (
+                emit_generic(emitter, schedule) if isinstance(schedule, Generic) else emit_tiled(emitter, schedule)
             )
-            module["executables"].append(executable.context)
+            number = numbers.setdefault(repr(executable.context), len(numbers))
+            module["executables"][number : number + 1] = [executable.context]
+            calls.append((number, executable))
         embedded: dict[Buffer, Context] = {}
         for buffer in function.code.buffers:
             if buffer.role == "constant" and function.plan is not None:
                 data = function.plan.constants[buffer.key].tobytes()
                 data += bytes(-len(data) % _PADDING)
-                embedded[buffer] = _tensor(buffer, "i8", (len(data),)) | {
-                    "constant": len(module["constants"])
-                }
+                embedded[buffer] = _tensor(buffer, "i8", (len(data),)) | {"constant": len(module["constants"])}
                 module["constants"].append({"size": len(data), "hex": data.hex().upper()})
         module["functions"].append(_raw_function(function, calls, embedded))
         if function.plan is not None:
             module["functions"].append(_plain_function(function, function.plan, calls, embedded))
-    module["features"] = sorted(
-        {name for executable in module["executables"] for name in executable["features"]}
-    )
+    module["features"] = sorted({name for executable in module["executables"] for name in executable["features"]})
     if target.vulkan is not None and (missing := set(module["features"]) - set(target.vulkan.features)):
-        ops = sorted(
-            {step.label for f in functions for d in f.code.dispatches for step in d.stage.steps} - {""}
-        )
+        ops = sorted({step.label for f in functions for d in f.code.dispatches for step in d.stage.steps} - {""})
         raise TargetError(
             f"{', '.join(ops)}: computing this needs {', '.join(sorted(missing))}, which target {target.name} lacks"
         )
@@ -81,16 +83,16 @@ def _symbol_name(name: str) -> list[int]:
 
 
 def _calls(
-    calls: Mapping[int, Executable], tensors: dict[Buffer, Context], code: IndexCode
+    calls: Calls, tensors: dict[Buffer, Context], code: IndexCode
 ) -> tuple[list[Context], dict[Buffer, Context]]:
     """Each dispatch with its operands, and every buffer's tensor after the last of them."""
     contexts = []
-    for number, call in calls.items():
+    for number, (executable, call) in enumerate(calls):
         operands = [tensors[buffer] for buffer in call.buffers]
         written = call.buffers[-len(call.context["results"]) :]
         contexts.append(
             {
-                "executable": number,
+                "executable": executable,
                 "workload": [code.emit(size) for size in call.workload],
                 "parameters": [code.emit(size) for size in call.parameters],
                 "operands": operands,
@@ -101,9 +103,7 @@ def _calls(
     return contexts, tensors
 
 
-def _raw_function(
-    function: Function, calls: Mapping[int, Executable], embedded: dict[Buffer, Context]
-) -> Context:
+def _raw_function(function: Function, calls: Calls, embedded: dict[Buffer, Context]) -> Context:
     """The function that eltc calls: it takes bare buffers, results included, and checks nothing."""
     code = IndexCode("t", _ONE | {name: f"size{i}" for i, name in enumerate(function.code.sizes)})
     passed = {buffer: _tensor(buffer, "i8", ()) for buffer in function.code.buffers if buffer not in embedded}
@@ -132,24 +132,16 @@ def _encoding(dtype: DType, element: str) -> str:
     return f"u{element}" if dtype in dtypes.UNSIGNED else element
 
 
-def _plain_function(
-    function: Function, plan: Plan, calls: Mapping[int, Executable], embedded: dict[Buffer, Context]
-) -> Context:
+def _plain_function(function: Function, plan: Plan, calls: Calls, embedded: dict[Buffer, Context]) -> Context:
     """The function that any IREE host can call: it takes tensors, checks their shapes and returns new ones."""
     dimensions: dict[str, Context] = {}
     for position, argument in enumerate(function.arguments):
         for axis, size in enumerate(argument.shape):
             if not isinstance(size, int):
-                dimensions.setdefault(
-                    str(size), {"name": f"size{len(dimensions)}", "argument": position, "axis": axis}
-                )
+                dimensions.setdefault(str(size), {"name": f"size{len(dimensions)}", "argument": position, "axis": axis})
     code = IndexCode("t", _ONE | {name: dimension["name"] for name, dimension in dimensions.items()})
-    shapes = {
-        Buffer("argument", i, argument.dtype): argument.shape for i, argument in enumerate(function.arguments)
-    }
-    shapes |= {
-        Buffer("result", key, result.dtype): result.shape for key, result in sorted(plan.results.items())
-    }
+    shapes = {Buffer("argument", i, argument.dtype): argument.shape for i, argument in enumerate(function.arguments)}
+    shapes |= {Buffer("result", key, result.dtype): result.shape for key, result in sorted(plan.results.items())}
     for key, (dtype, (length,), _) in enumerate(plan.scratch):
         shapes[Buffer("scratch", key, dtype)] = (symbolic.ceildiv(length, _PADDING) * _PADDING,)
     tensors = {buffer: _public_tensor(buffer, shape, code) for buffer, shape in shapes.items()}

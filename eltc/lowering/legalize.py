@@ -35,7 +35,8 @@ def legalize(roots: Sequence[Value], target: Target, fast: bool, uniform: Collec
     if target.cpu is not None:
         roots = rewrite(roots, lambda x: _expand_for_cpu(x, target))
         return rewrite(roots, _guard_product) if target.cpu.has_fma else roots
-    return rewrite(rewrite(roots, lambda x: _expand_for_gpu(x, target)), _guard_float)
+    roots = rewrite(rewrite(roots, lambda x: _expand_for_gpu(x, target)), _guard_float)
+    return rewrite(roots, _select_by_mask({*uniform, OPAQUE_ZERO}))
 
 
 def _strict(x: Value) -> Value:
@@ -50,9 +51,7 @@ def _relax(target: Target, uniform: set[Value]) -> Callable[[Value], Value]:
             a, b = x.args
             if x.primitive == "mul" or b not in uniform:
                 return Value(x.primitive, x.args, x.dtype, "estimate")
-            return Value(
-                "mul", (a, Value("div", (const(1, x.dtype), b), x.dtype, "estimate")), x.dtype, "estimate"
-            )
+            return Value("mul", (a, Value("div", (const(1, x.dtype), b), x.dtype, "estimate")), x.dtype, "estimate")
         return x
 
     return rule
@@ -80,12 +79,7 @@ def _expand_half(x: Value) -> Value:
 
 def _expand_for_cpu(x: Value, target: Target) -> Value:
     assert target.cpu is not None
-    if (
-        x.primitive == "div"
-        and x.dtype in dtypes.INTEGERS
-        and x.dtype.itemsize < 8
-        and not _is_constant(x.args[1])
-    ):
+    if x.primitive == "div" and x.dtype in dtypes.INTEGERS and x.dtype.itemsize < 8 and not _is_constant(x.args[1]):
         # No vector unit divides integers. A float that is twice as wide truncates to the exact quotient.
         a, b = (convert(operand, F32 if x.dtype.itemsize < 4 else F64) for operand in x.args)
         return convert(convert(a / b, x.dtype if x.dtype.itemsize == 4 else I32), x.dtype)
@@ -120,11 +114,7 @@ def _expand_for_gpu(x: Value, target: Target) -> Value:
         if x.primitive in ("neg", "abs"):  # drivers need not keep the sign of a zero
             pattern, sign = bits(x.args[0]), bits(const(-0.0, x.dtype))
             return bitcast(pattern ^ sign if x.primitive == "neg" else pattern & ~sign, x.dtype)
-    widens = (
-        x.primitive == "convert"
-        and x.dtype in dtypes.INTEGERS
-        and x.dtype.itemsize > x.args[0].dtype.itemsize
-    )
+    widens = x.primitive == "convert" and x.dtype in dtypes.INTEGERS and x.dtype.itemsize > x.args[0].dtype.itemsize
     if widens and (source := x.args[0]).dtype in (I8, I16):  # IREE would extend a loaded vector with zeros
         top = 1 << 8 * source.dtype.itemsize - 1
         return (convert(bitcast(source, dtypes.unsigned_like(source.dtype)), x.dtype) ^ top) - top
@@ -148,11 +138,7 @@ _REWRITTEN_BY_DRIVERS = (
 
 def _guard_float(x: Value) -> Value:
     """Vulkan drivers simplify float expressions as if they were real numbers, unless they cannot see them."""
-    if (
-        x.primitive in ("sub", "lt", "le", "eq", "ne")
-        and x.args[0] is x.args[1]
-        and x.args[0].dtype in (F32, F64)
-    ):
+    if x.primitive in ("sub", "lt", "le", "eq", "ne") and x.args[0] is x.args[1] and x.args[0].dtype in (F32, F64):
         x = Value(x.primitive, (x.args[0], hidden(x.args[1])), x.dtype)  # or `x - x` is 0 and `x != x` false
     if x.primitive in ("lt", "le", "eq", "ne") and x.args[0].dtype in (F32, F64):
         # Or a select becomes a min, and `not <` becomes `>=`. A test for 0 would give the zero away in a branch.
@@ -160,6 +146,23 @@ def _guard_float(x: Value) -> Value:
     if x.dtype not in (F32, F64) or x.primitive not in _REWRITTEN_BY_DRIVERS or x.detail == "estimate":
         return x
     return hidden(x)
+
+
+def _select_by_mask(uniform: set[Value]) -> Callable[[Value], Value]:
+    """SPIR-V 1.3 has no select of vectors by one condition, and for later versions IREE writes invalid modules."""
+
+    def rule(x: Value) -> Value:
+        if x.primitive == "const" or (x.args and uniform.issuperset(x.args)):
+            uniform.add(x)
+        elif x.primitive == "select" and x.args[0] in uniform:
+            condition, a, b = x.args
+            if x.dtype == dtypes.BOOL:
+                return (condition & a) | (~condition & b)
+            mask = hidden(-convert(condition, dtypes.signed_like(x.dtype)))
+            return bitcast(bits(b) ^ ((bits(a) ^ bits(b)) & mask), x.dtype)
+        return x
+
+    return rule
 
 
 def hidden(x: Value, salt: int = 1) -> Value:

@@ -150,9 +150,7 @@ class _Scope:
         for scope in (test, body):
             scope.names.update(zip(value.args[count : 2 * count], state))
         (condition,), inner = test.emit([value.args[2 * count]]), body.emit(value.args[-count:])
-        return Region(
-            "loop", self.fresh(), types, condition, args, inner, tuple(body.code), state, tuple(test.code)
-        )
+        return Region("loop", self.fresh(), types, condition, args, inner, tuple(body.code), state, tuple(test.code))
 
 
 def linearize(roots: Sequence[Value]) -> tuple[list[Instruction | Region], tuple[str, ...]]:

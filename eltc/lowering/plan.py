@@ -111,9 +111,7 @@ def plan(
     for shape, wanted in groups.items():
         counters = tuple(0 if size == 1 else nest.counter(axis, size) for axis, size in enumerate(shape))
         if 0 in shape:
-            result.results |= {
-                k: Result(graph.results[k].dtype, shape, tuple(range(len(shape)))) for k in wanted
-            }
+            result.results |= {k: Result(graph.results[k].dtype, shape, tuple(range(len(shape)))) for k in wanted}
             continue
         body = unfolder.unfold([graph.results[key] for key in wanted], counters)
         _check_types(body.steps, target)
@@ -160,9 +158,7 @@ def _nest(
     for key in keys:
         dtype, shape, order = result.results[key]
         sources.append(Buffer("result", key, dtype))
-        expressions.append(
-            sum(i * stride for i, stride in zip(counters, symbolic.dense_strides(shape, order)))
-        )
+        expressions.append(sum(i * stride for i, stride in zip(counters, symbolic.dense_strides(shape, order))))
     _, shape, order = result.results[keys[0]]
     loops = [Loop(str(counters[axis]), shape[axis]) for axis in order if shape[axis] != 1]
     loops, expressions = nest.split(loops, expressions)
@@ -190,9 +186,7 @@ def _laid_out(constant: Node, address: Address, loops: Sequence[Loop]) -> tuple[
     if address.irregular != 0 or symbolic.symbols(address.offset, *shape, *strides):
         return _rearranged(constant, 0, (constant.constant.size,), (1,)), address
     extents = tuple(loop.extent for loop in loops)
-    return _rearranged(constant, address.offset, shape, strides), Address(
-        0, symbolic.dense_strides(extents, axes)
-    )
+    return _rearranged(constant, address.offset, shape, strides), Address(0, symbolic.dense_strides(extents, axes))
 
 
 @functools.lru_cache(maxsize=32)
@@ -213,18 +207,12 @@ def _schedule(result: Plan, loops: Sequence[Loop], whole: Stage, target: Target)
     for stage in parts:
         program = decompose(stage.steps, stage.stores)
         streamed = [a.buffer for a in (*stage.reads, *stage.writes) if a.buffer and not a.address.is_uniform]
-        result.work += elements * (
-            program.cost * program.widest // 8 + sum(b.dtype.itemsize for b in streamed)
-        )
+        result.work += elements * (program.cost * program.widest // 8 + sum(b.dtype.itemsize for b in streamed))
         if target.vulkan is not None:
             if not result.exported:
-                extents, stage = generalize(
-                    loops, stage, schedule.gpu_static_axes(loops, stage), result.sizes, 12
-                )
+                extents, stage = generalize(loops, stage, schedule.gpu_static_axes(loops, stage), result.sizes, 12)
             result.slabs = find_slabs(extents, stage, embedded_constants=result.exported) if alone else None
-            result.dispatches += (
-                Dispatch(*part) for part in schedule.for_gpu(extents, stage, program, target.vulkan)
-            )
+            result.dispatches += (Dispatch(*part) for part in schedule.for_gpu(extents, stage, program, target.vulkan))
         else:
             assert target.cpu is not None
             chosen, static = schedule.for_cpu(loops, stage, program, target.cpu)
@@ -241,7 +229,5 @@ def _read_where_written(stage: Stage) -> frozenset[int]:
     ((written, place),) = stage.writes
     assert written is not None
     arguments = [(buffer, address) for buffer, address in stage.reads if buffer and buffer.role == "argument"]
-    elsewhere = {
-        b.key for b, address in arguments if address != place or b.dtype.itemsize != written.dtype.itemsize
-    }
+    elsewhere = {b.key for b, address in arguments if address != place or b.dtype.itemsize != written.dtype.itemsize}
     return frozenset(buffer.key for buffer, _ in arguments) - elsewhere

@@ -121,7 +121,8 @@ def for_cpu(loops: Sequence[Loop], stage: Stage, program: Program, cpu: Cpu) -> 
     folded = math.prod(tile)
     lanes = min(lanes, SMALL_AXIS)
     if crossing is not None and not small:
-        tile[column] = tile[crossing] = 8
+        # Rows that are a power of two apart share a cache set, and 8 of each operand would overflow it.
+        tile[column], tile[crossing] = 8, 4 if program.widest >= 4 else 8
     elif any(axis < column for axis in small):
         tile[column] = lanes  # each plane of the result gets whole vectors
     elif small:
@@ -143,9 +144,7 @@ def gpu_static_axes(loops: Sequence[Loop], stage: Stage) -> frozenset[int]:
     return frozenset([*small, *(axis for axis, loop in enumerate(loops) if loop.fixed)])
 
 
-def for_gpu(
-    extents: Shape, stage: Stage, program: Program, gpu: Vulkan
-) -> list[tuple[Shape, Stage, Generic]]:
+def for_gpu(extents: Shape, stage: Stage, program: Program, gpu: Vulkan) -> list[tuple[Shape, Stage, Generic]]:
     """A dispatch whose threads move 16 bytes per access, and one for the elements that it cannot take."""
     inner = len(extents) - 1
     streamed = [a for a in (*stage.reads, *stage.writes) if a.buffer and a.address.strides[inner] != 0]
@@ -153,11 +152,7 @@ def for_gpu(
     if lanes * program.cost > _MAX_GPU_CODE:
         lanes = 4
     aligned = all(access.address.offset == 0 and access.address.strides[inner] == 1 for access in streamed)
-    if (
-        not (aligned and _is_regular(stage, extents))
-        or program.has_control_flow
-        or 4 * program.cost > _MAX_GPU_CODE
-    ):
+    if not (aligned and _is_regular(stage, extents)) or program.has_control_flow or 4 * program.cost > _MAX_GPU_CODE:
         return [(extents, stage, _gpu_threads(extents, stage, gpu))]
 
     length = extents[inner]

@@ -79,14 +79,10 @@ class Unfolder:
             if node.op is None:
                 return []
             if len(sources) > 2 * limits.MAX_GRAPH_OPS:
-                raise TraceError(
-                    f"indexing and packing repeat this kernel's ops over {len(sources)} times; split it"
-                )
+                raise TraceError(f"indexing and packing repeat this kernel's ops over {len(sources)} times; split it")
             found = node.op.geometry.sources(at, [self._shapes[x] for x in node.inputs], node.attrs)
             sources[element] = found
-            return [
-                (node.inputs[i], i_at) for i, i_at in found.elements if not self._is_prepared(node.inputs[i])
-            ]
+            return [(node.inputs[i], i_at) for i, i_at in found.elements if not self._is_prepared(node.inputs[i])]
 
         done: dict[tuple[Node, Index], int] = {}
         for element in post_order([(node, index) for node in results], operands):
@@ -112,9 +108,7 @@ class Unfolder:
         if node.constant is not None:
             return self._read(node, _address(index, dense_strides(node.constant.shape)))
         position, view = self._arguments[node]
-        return self._read(
-            Buffer("argument", position, node.dtype), view.offset + _address(index, view.strides)
-        )
+        return self._read(Buffer("argument", position, node.dtype), view.offset + _address(index, view.strides))
 
     def _prepared(self, slot: Slot) -> int:
         if slot.node in self._known:
@@ -136,9 +130,7 @@ class Unfolder:
                     fitted.append(self._prepared(Slot(operand, dtype, fit, where)))
                 elif operand.weak:
                     source = [done[operand, index]]
-                    fitted.append(
-                        self._step("fit", source, weak.fitted_type(dtype, fit), (dtype, fit), node.label)
-                    )
+                    fitted.append(self._step("fit", source, weak.fitted_type(dtype, fit), (dtype, fit), node.label))
                 else:
                     fitted.append(done[operand, index])
             inputs.append(fitted[0])
@@ -155,9 +147,7 @@ class Unfolder:
             # An int beyond the array's type compares with every element as its side compares with 0.
             pair = [side if i == position else self._step("constant", (), dtypes.I8, 0) for i in (0, 1)]
             beyond = self._step(node.op.name, pair, node.dtype, ((dtypes.I8,) * 2, ()), node.label)
-            result = self._step(
-                "where", (side, beyond, result), node.dtype, ((dtypes.BOOL,) * 3, ()), node.label
-            )
+            result = self._step("where", (side, beyond, result), node.dtype, ((dtypes.BOOL,) * 3, ()), node.label)
         return result
 
 

@@ -133,9 +133,7 @@ def _constant_index(item: Any) -> int:
 def _plain_item(item: Any) -> Any:
     if not isinstance(item, slice):
         return item if item is None or item is Ellipsis else _constant_index(item)
-    start, stop, step = (
-        None if n is None else _constant_index(n) for n in (item.start, item.stop, item.step)
-    )
+    start, stop, step = (None if n is None else _constant_index(n) for n in (item.start, item.stop, item.step))
     if step == 0:
         raise ArgumentError("index: a slice's step cannot be 0")
     return start, stop, step or 1

@@ -21,9 +21,7 @@ FAMILY = "n-ary"
 
 def _fold(op: Kernel, inputs: Sequence[Any], dtype: Any = None) -> Any:
     if not 1 <= len(inputs) <= limits.MAX_NARY_INPUTS:
-        raise ArgumentError(
-            f"{tracing.state.label}: got {len(inputs)} inputs; accepted: 1 to {limits.MAX_NARY_INPUTS}"
-        )
+        raise ArgumentError(f"{tracing.state.label}: got {len(inputs)} inputs; accepted: 1 to {limits.MAX_NARY_INPUTS}")
     return reduce(partial(op, dtype=dtype), inputs) if len(inputs) > 1 else identity(inputs[0], dtype=dtype)
 
 

@@ -29,9 +29,7 @@ def _per_word(op: str, code: DType, container: DType) -> int:
     checked_type(op, "the code type", code, _PACKABLE)
     checked_type(op, "the container", container, _CONTAINERS)
     if dtypes.bit_width(container) == dtypes.bit_width(code):
-        raise DTypeError(
-            f"{op}: a {container} holds only one {code}; use a wider container or a narrower code"
-        )
+        raise DTypeError(f"{op}: a {container} holds only one {code}; use a wider container or a narrower code")
     return dtypes.bit_width(container) // dtypes.bit_width(code)
 
 
@@ -58,9 +56,7 @@ def _lower_pack(*operands: Value, axis: int, container: str, per_word: int) -> V
     codes, left = operands[:per_word], operands[per_word:]
     width = dtypes.bit_width(codes[0].dtype)
     word = dtypes.unsigned_like(dtypes.canonical(container))
-    fields = [
-        convert(bitcast(q, dtypes.U8) & (1 << width) - 1, word) << width * i for i, q in enumerate(codes)
-    ]
+    fields = [convert(bitcast(q, dtypes.U8) & (1 << width) - 1, word) << width * i for i, q in enumerate(codes)]
     if left:
         fields = [select(left[0] > lane, field, 0) for lane, field in enumerate(fields)]
     return reduce(lambda a, b: a | b, fields)
@@ -96,9 +92,7 @@ class _Unpacking(Geometry):
 
 
 def _unpack_rule(types: Sequence[OperandType], attrs: Attrs) -> Typing:
-    return Typing(
-        (checked_type("unpack", "packed", types[0], _CONTAINERS),), dtypes.canonical(attrs["dtype"])
-    )
+    return Typing((checked_type("unpack", "packed", types[0], _CONTAINERS),), dtypes.canonical(attrs["dtype"]))
 
 
 def _lower_unpack(word: Value, lane: Value, dtype: str, **_: Any) -> Value:
@@ -114,9 +108,7 @@ def _unpack(packed: Array, dtype: str, axis: int, per_word: int, count: int | No
     return np.moveaxis(rows.astype(np.uint8), -1, axis).view(dtypes.canonical(dtype))
 
 
-@operation(
-    FAMILY, Rule(_CONTAINERS, _unpack_rule), lower=_lower_unpack, reference=_unpack, geometry=_Unpacking()
-)
+@operation(FAMILY, Rule(_CONTAINERS, _unpack_rule), lower=_lower_unpack, reference=_unpack, geometry=_Unpacking())
 def unpack(packed: Any, dtype: Any, *, axis: int = -1, count: int | None = None) -> Any:
     """The codes of type `dtype` that `pack` stored along `axis`. `count` leaves a row's padding out."""
     packed, code = as_tracer(packed), dtypes.canonical(dtype, "unpack, dtype")

@@ -51,11 +51,7 @@ class _Parameters(Geometry):
         if "axis" not in attrs:
             return super().sources(index, shapes, attrs)
         axis = attrs["axis"]
-        where = (
-            replaced(index, axis, index[axis] // attrs["block_size"])
-            if "block_size" in attrs
-            else (index[axis],)
-        )
+        where = replaced(index, axis, index[axis] // attrs["block_size"]) if "block_size" in attrs else (index[axis],)
         return Sources([(0, index), *((i, broadcast_index(where, shapes[i])) for i in (1, 2))])
 
 
@@ -69,9 +65,7 @@ def _spread(parameter: Array, x: Array, axis: int | None, block_size: int | None
 
 
 def _placement(op: str, x: Any, axis: Any, block_size: Any) -> dict[str, int | None]:
-    if block_size is not None and (
-        not isinstance(block_size, int | np.integer) or not 0 < block_size < 2**31
-    ):
+    if block_size is not None and (not isinstance(block_size, int | np.integer) or not 0 < block_size < 2**31):
         raise ArgumentError(f"{op}: block_size is {block_size!r}; accepted: a positive int")
     if axis is None and block_size is not None:
         raise ArgumentError(f"{op}: block_size needs axis=, the axis that is cut into blocks")
@@ -210,6 +204,4 @@ def dequantize(
     block_size: int | None = None,
 ) -> Any:
     """(q - zero_point) · scale: an exact subtraction and a float32 product, converted to `dtype`."""
-    return apply(
-        "dequantize", q, scale, zero_point, dtype=dtype, **_placement("dequantize", q, axis, block_size)
-    )
+    return apply("dequantize", q, scale, zero_point, dtype=dtype, **_placement("dequantize", q, axis, block_size))

@@ -46,9 +46,7 @@ def _clip_rule(types: Sequence[OperandType], attrs: Attrs) -> Typing:
 @operation(
     FAMILY,
     Rule(dtypes.ARITHMETIC, _clip_rule),
-    lower=lambda x, low, high, dtype=None: arithmetic.smaller(
-        arithmetic.larger(widen(x), widen(low)), widen(high)
-    ),
+    lower=lambda x, low, high, dtype=None: arithmetic.smaller(arithmetic.larger(widen(x), widen(low)), widen(high)),
     reference=lambda x, low, high, dtype=None: np.clip(x, low, high),
 )
 def clip(x: Any, min: Any = None, max: Any = None, *, dtype: Any = None) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import sys
 from typing import Any, NamedTuple
 
@@ -33,9 +34,7 @@ def as_array(value: Any, where: str) -> Array:
     except Error:
         raise
     except (ValueError, TypeError, BufferError, RuntimeError) as error:
-        raise ArgumentError(
-            f"{where}: cannot read this {type(value).__name__} as an array: {error}"
-        ) from None
+        raise ArgumentError(f"{where}: cannot read this {type(value).__name__} as an array: {error}") from None
 
 
 class View(NamedTuple):
@@ -62,7 +61,7 @@ class Reading(NamedTuple):
 
     view: View
     length: int  # of the buffer, in bytes
-    as_is: bool = True  # IREE imports the array itself
+    before: int = 0  # the bytes of it before the first element, where strides are negative
     copied: str = ""  # why it cannot be read where it is
     order: tuple[int, ...] = ()  # of the copy
 
@@ -81,37 +80,39 @@ class Reading(NamedTuple):
         }
         if copied := next((reason for reason, holds in reasons.items() if holds), ""):
             order = tuple(range(array.ndim)) if c_order else stored_order(array)
-            return cls(View(shape, symbolic.dense_strides(shape, order)), array.nbytes, False, copied, order)
-        view = View(shape, strides, -sum(distance for distance in reach if distance < 0))
-        return cls(view, length, array.flags.c_contiguous and array.flags.writeable)
+            return cls(View(shape, symbolic.dense_strides(shape, order)), array.nbytes, 0, copied, order)
+        offset = -sum(distance for distance in reach if distance < 0)
+        return cls(View(shape, strides, offset), length, offset * itemsize)
 
-    def memory(self, array: Array) -> Array:
-        """A writable, contiguous array over the elements of `array`, which is all that IREE imports."""
-        if self.as_is:
+    def bytes_of(self, readable: Array) -> Array:
+        """The buffer, which is valid while `readable` lives."""
+        return np.frombuffer(memory_at(addresses(readable)[0] - self.before, self.length), np.uint8)
+
+    def readable(self, array: Array) -> Array:
+        """`array`, or the copy that is read in its place."""
+        if not self.copied:
             return array
-        if self.copied:
-            return np.array(array.transpose(self.order), array.dtype.newbyteorder("="), order="C")
-        start = address(array) - symbolic.estimate(self.view.offset) * array.itemsize
-        return np.asarray(Memory(start, self.length, array))
+        return np.array(array.transpose(self.order), array.dtype.newbyteorder("="), order="C")
 
 
-def address(array: Array) -> int:
-    return int(array.__array_interface__["data"][0])
+# All of this process's memory, as writable bytes. A slice of it lets IREE import any array, though IREE itself takes
+# only writable, contiguous ones.
+_MEMORY = memoryview((ctypes.c_char * (sys.maxsize & -8)).from_address(0)).cast("B")
+_POINTERS = _MEMORY[object.__basicsize__ :].cast("P")
+_POINTER_BYTES = _POINTERS.itemsize
 
 
-class Memory:
-    """Bytes at an address, which NumPy takes as writable. It keeps their owner alive."""
+def addresses(*arrays: Array) -> tuple[int, ...]:
+    """Each one's `.ctypes.data`, ten times as fast: it is the first field of NumPy's public C structure."""
+    found: tuple[int, ...] = ()
+    for array in arrays:
+        found += (_POINTERS[id(array) // _POINTER_BYTES],)
+    return found
 
-    __slots__ = ("__array_interface__", "owner")
 
-    def __init__(self, start: int, length: int, owner: Any):
-        self.__array_interface__ = {
-            "data": (start, False),
-            "shape": (length,),
-            "typestr": "|u1",
-            "version": 3,
-        }
-        self.owner = owner
+def memory_at(start: int, length: int) -> memoryview:
+    """It keeps nothing alive."""
+    return _MEMORY[start : start + length]
 
 
 def as_bytes(contiguous: Array) -> Array:

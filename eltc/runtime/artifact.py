@@ -33,9 +33,7 @@ def _digest(data: bytes) -> str:
 def pack(bytecode: bytes, manifest: Mapping[str, Any]) -> Artifact:
     stream = io.BytesIO(bytecode)
     with zipfile.ZipFile(stream, "a") as archive:
-        text = json.dumps(
-            {"format": FORMAT, **manifest, "checksum": f"sha256:{_digest(archive.read('module.fb'))}"}
-        )
+        text = json.dumps({"format": FORMAT, **manifest, "checksum": f"sha256:{_digest(archive.read('module.fb'))}"})
         member = zipfile.ZipInfo(_MANIFEST)  # which has a fixed date, so that builds repeat
         member.create_system = 3
         archive.writestr(member, text)
@@ -51,21 +49,15 @@ def read(path: Path) -> Artifact:
             raise ArtifactError(f"{path} is not a regular file")
         with path.open("rb") as file:
             if file.read(4) != b"PK\x03\x04":
-                raise ArtifactError(
-                    f"{path} is not an eltc artifact: it is empty, damaged or not a .vmfb file"
-                )
+                raise ArtifactError(f"{path} is not an eltc artifact: it is empty, damaged or not a .vmfb file")
         data = path.read_bytes()
     except (OSError, ValueError) as error:
         raise ArtifactError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-    damaged = ArtifactError(
-        f"{path} is truncated or altered: its checksum does not match; copy or build it again"
-    )
+    damaged = ArtifactError(f"{path} is truncated or altered: its checksum does not match; copy or build it again")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if _MANIFEST not in archive.namelist() and not archive.comment.startswith(_SEAL):
-                raise ArtifactError(
-                    f"{path} is not an eltc artifact: it has no manifest, so another tool built it"
-                )
+                raise ArtifactError(f"{path} is not an eltc artifact: it has no manifest, so another tool built it")
             manifest = json.loads(archive.read(_MANIFEST))
             version = int(manifest["format"])
     except ArtifactError:

@@ -15,7 +15,7 @@ from eltc.errors import DeviceError
 from eltc.runtime.arrays import Reading, as_bytes
 from eltc.runtime.device_array import DeviceArray
 from eltc.runtime.host import deliver
-from eltc.runtime.pool import Allocator
+from eltc.runtime.pool import allocator
 from eltc.runtime.program import Program
 from eltc.runtime.recipe import Recipe
 from eltc.runtime.vulkan import Allocation, Device, reported
@@ -27,9 +27,7 @@ Slab = tuple[list[tuple[int, int]], Sequence[int]]  # each buffer's offset and l
 
 
 class GpuLaunch:
-    def __init__(
-        self, program: Program, recipe: Recipe, readings: Sequence[Reading], device: Device, resident: bool
-    ):
+    def __init__(self, program: Program, recipe: Recipe, readings: Sequence[Reading], device: Device, resident: bool):
         """With `resident`, new results are device arrays."""
         self._recipe, self._readings, self._device, self._resident = recipe, readings, device, resident
         with reported(f"loading {recipe.name} on {device.name}"):
@@ -38,27 +36,26 @@ class GpuLaunch:
         lengths = [*(r.length for r in readings), *(self._nbytes[i] for i in recipe.written), *recipe.scratch]
         self._slabs = list(_slabs(recipe, lengths, device))
 
-    def __call__(self, inputs: Sequence[Any], outs: Sequence[Any]) -> list[Any]:
+    def run(self, inputs: Sequence[Any], outs: Sequence[Any]) -> list[Any]:
         recipe, device = self._recipe, self._device
         outs = outs or [None] * len(recipe.results)
-        sources = [
-            array._allocation
-            if isinstance(array, DeviceArray)
-            else device.upload(as_bytes(reading.memory(array)))
-            for reading, array in zip(self._readings, inputs)
-        ]
+        sources = list(map(self._on_device, self._readings, inputs))
         results: list[Allocation] = []
         for out, nbytes in zip(outs, self._nbytes):
             direct = isinstance(out, DeviceArray) and all(
-                i in recipe.overwritable
-                for i, other in enumerate(sources + results)
-                if other is out._allocation
+                i in recipe.overwritable for i, other in enumerate(sources + results) if other is out._allocation
             )
             results.append(out._allocation if direct else device.allocate(nbytes))
         bound = [*sources, *(results[i] for i in recipe.written), *map(device.allocate, recipe.scratch)]
         for slab in self._slabs:
             device.submit(functools.partial(self._queue, bound, slab), recipe.name)
         return [self._deliver(*each) for each in zip(range(len(results)), results, outs)]
+
+    def _on_device(self, reading: Reading, array: Array | DeviceArray) -> Allocation:
+        if isinstance(array, DeviceArray):
+            return array._allocation
+        readable = reading.readable(array)
+        return self._device.upload(reading.bytes_of(readable))
 
     def _queue(self, bound: Sequence[Allocation], slab: Slab, wait: Any, signal: Any) -> None:
         ranges, sizes = slab
@@ -81,7 +78,7 @@ class GpuLaunch:
             return out
         if out is None and self._resident:
             return DeviceArray(result, layout.dtype, layout.shape)
-        array = out if out is not None and layout.describes(out) else Allocator(layout)()
+        array = out if out is not None and layout.describes(out) else allocator(layout)()
         self._device.download(result, as_bytes(np.asarray(array).transpose(layout.order)))
         return deliver(array, out)
 

@@ -2,30 +2,28 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Sequence
 from typing import Any
 
 import iree.runtime as ireert
-import numpy as np
 
-from eltc import symbolic
+from eltc import dtypes
 from eltc.dtypes import Array
-from eltc.errors import ArgumentError, DeviceError
-from eltc.runtime.arrays import Reading, address
-from eltc.runtime.pool import Allocator
+from eltc.errors import ArgumentError
+from eltc.runtime.arrays import Reading, addresses, memory_at
+from eltc.runtime.pool import allocator
 from eltc.runtime.process import Cache
 from eltc.runtime.program import Program
-from eltc.runtime.recipe import Recipe
+from eltc.runtime.recipe import Layout, Recipe
 
 _MAX_THREADS = 64  # IREE's own limit
 _THREADED_WORK = 6_000_000  # about 100 µs on one core; waking the others takes a third of that
-_STAGED_BYTES = 16 << 10  # below this, copying to buffers that IREE already knows beats importing new ones
+_MAX_LISTS = 16
 _MEMORY = int(ireert.MemoryType.HOST_LOCAL) | int(ireert.MemoryType.DEVICE_VISIBLE)
 _USAGE = int(ireert.BufferUsage.DEFAULT)
-_NOTHING = np.zeros(8, np.uint8)  # stands in for an empty array, which IREE does not import
-_List = ireert.VmVariantList
-_NO_RESULTS = _List(0)
+_NO_RESULTS = ireert.VmVariantList(0)
 _devices: Cache[int, Any] = Cache(_MAX_THREADS)
 
 
@@ -51,99 +49,58 @@ def cpu_device(threads: int) -> Any:
 
 
 class HostLaunch:
+    """Importing buffers costs more than a small kernel, and allocators hand out the same addresses again and again.
+    So IREE's argument lists are kept, by the addresses in them. They own no memory.
+    """
+
     def __init__(self, program: Program, recipe: Recipe, readings: Sequence[Reading], outs: Sequence[Any]):
-        device = cpu_device(threads_for(recipe.work))
-        self._invoke, self._function = program.entry(recipe.entry, device)
-        self._import = device.allocator.import_host_allocation
+        self._device = cpu_device(threads_for(recipe.work))
+        self._invoke, self._function = program.entry(recipe.entry, self._device)
         self._recipe, self._readings = recipe, readings
-        self._allocators = [Allocator(layout) for layout in recipe.results]
-        self._direct = [
-            out is not None and layout.describes(out) for layout, out in zip(recipe.results, outs)
-        ]
-        self._permuted = [list(layout.order) != sorted(layout.order) for layout in recipe.results]
-        lengths = [reading.length for reading in readings] + [layout.nbytes for layout in recipe.results]
-        self._has_empty = 0 in lengths
-        self._is_small = not self._has_empty and not recipe.scratch and sum(lengths) <= _STAGED_BYTES
-        self._stages: list[tuple[list[Array], list[Array], list[Array], Any]] = []
+        scratch = [Layout(dtypes.U8, (length,), (0,)) for length in recipe.scratch]
+        self._allocators = [allocator(layout) for layout in (*recipe.results, *scratch)]
+        self._copies = any(reading.copied for reading in readings)
+        direct = (out is not None and layout.describes(out) for layout, out in zip(recipe.results, outs))
+        self._writes_outs = all(direct) and not scratch
+        self._lists: dict[tuple[int, ...], Any] = {}
 
-    def __call__(self, inputs: Sequence[Array], outs: Sequence[Any]) -> list[Array]:
-        if not self._is_small:
-            return self._call_in_place(inputs, outs)
-        try:
-            stage = self._stages.pop()
-        except IndexError:
-            stage = self._new_stage(inputs)
-        _, copies, results, arguments = stage
-        for copy, array in zip(copies, inputs):
-            copy[...] = array
+    def run(self, inputs: Sequence[Array], outs: Sequence[Any]) -> Sequence[Array]:
+        if self._copies:
+            inputs = [reading.readable(array) for reading, array in zip(self._readings, inputs)]
+        # New arrays are the results followed by any scratch arrays.
+        written = outs if outs and self._writes_outs else list(map(operator.call, self._allocators))
+        key = addresses(*inputs, *written)
+        if (arguments := self._lists.get(key)) is None and (arguments := self._import(key)) is None:
+            written = list(map(operator.call, self._allocators))
+            arguments = self._import(addresses(*inputs, *written))
         self._invoke(self._function, arguments, _NO_RESULTS)
-        if outs:
-            results = [
-                deliver(result.copy("K") if out is None else result, out)
-                for result, out in zip(results, outs)
-            ]
-        else:
-            results = [result.copy("K") for result in results]
-        self._stages.append(stage)
-        return results
+        if written is outs:
+            return outs
+        return list(map(deliver, written, outs)) if outs else written[: len(self._recipe.results)]
 
-    def _new_stage(self, inputs: Sequence[Array]) -> tuple[list[Array], list[Array], list[Array], Any]:
-        memories = [np.zeros(reading.length, np.uint8) for reading in self._readings]
-        copies: list[Array] = []
-        for memory, array, reading in zip(memories, inputs, self._readings):
-            offset, *strides = (
-                symbolic.estimate(n) * array.itemsize for n in (reading.view.offset, *reading.view.strides)
-            )
-            copies.append(np.ndarray(array.shape, array.dtype.newbyteorder("="), memory, offset, strides))
-        results = [allocate() for allocate in self._allocators]
-        return memories, copies, results, self._arguments(memories, results, False)
-
-    def _call_in_place(self, inputs: Sequence[Array], outs: Sequence[Any]) -> list[Array]:
-        memories = [array if r.as_is else r.memory(array) for r, array in zip(self._readings, inputs)]
+    def _import(self, starts: tuple[int, ...]) -> Any:
+        """The argument list for arrays at these addresses, or None if a result would spoil an input."""
+        recipe, count = self._recipe, len(self._readings)
+        spans = [(first - reading.before, reading.length) for first, reading in zip(starts, self._readings)]
         overwrites = False
-        if outs:
-            results: list[Array] = []
-            for out, direct, allocate in zip(outs, self._direct, self._allocators):
-                if direct and (
-                    shared := [i for i, x in enumerate(memories + results) if np.may_share_memory(x, out)]
-                ):
-                    exact = (
-                        i in self._recipe.overwritable and address(memories[i]) == address(out)
-                        for i in shared
-                    )
-                    direct = overwrites = all(exact)
-                results.append(out if direct else allocate())
-        else:
-            results = [allocate() for allocate in self._allocators]
-        if self._recipe.scratch:
-            scratch = [np.empty(length, np.uint8) for length in self._recipe.scratch]
-            arguments = self._arguments(memories, results, overwrites, scratch)
-        else:
-            arguments = self._arguments(memories, results, overwrites)
-        try:
-            self._invoke(self._function, arguments, _NO_RESULTS)
-        except (RuntimeError, ValueError) as error:
-            raise DeviceError(f"{self._recipe.name}: the CPU runtime failed: {error}") from error
-        return list(map(deliver, results, outs)) if outs else results
-
-    def _arguments(
-        self, inputs: list[Array], results: Sequence[Array], overwrites: bool, scratch: Sequence[Array] = ()
-    ) -> Any:
-        """The list holds no reference to the arrays: the caller must keep them until the call returns."""
-        recipe, permuted = self._recipe, self._permuted
-        written = [
-            results[i].transpose(recipe.results[i].order) if permuted[i] else results[i]
-            for i in recipe.written
-        ]
-        memories = [*inputs, *written, *scratch]
-        if self._has_empty:
-            memories = [memory if memory.size else _NOTHING for memory in memories]
-        arguments = _List(len(memories) + len(recipe.sizes) + 1)
-        for memory in memories:
-            arguments.push_ref(self._import(memory, _MEMORY, _USAGE).ref)
-        for size in recipe.sizes:
-            arguments.push_int(size)
-        arguments.push_int(int(overwrites))
+        for key in recipe.written:
+            start, length = starts[count + key], recipe.results[key].nbytes
+            for i, (other, other_length) in enumerate(spans):
+                if start < other + other_length and other < start + length:
+                    if other != start or i not in recipe.overwritable:
+                        return None
+                    overwrites = True
+            spans.append((start, length))
+        spans += zip(starts[count + len(recipe.results) :], recipe.scratch)
+        arguments = ireert.VmVariantList(len(spans) + len(recipe.sizes) + 1)
+        wrap = self._device.allocator.import_host_allocation
+        for start, length in spans:
+            arguments.push_ref(wrap(memory_at(start, max(length, 1)), _MEMORY, _USAGE).ref)
+        for number in (*recipe.sizes, int(overwrites)):
+            arguments.push_int(number)
+        if len(self._lists) >= _MAX_LISTS:
+            self._lists.clear()
+        self._lists[starts] = arguments
         return arguments
 
 

@@ -71,9 +71,7 @@ class Interface(NamedTuple):
     def from_data(cls, data: Mapping[str, Any]) -> Interface:
         return cls(**data)._replace(
             results=[
-                Result(
-                    dtypes.canonical(dtype), tuple(map(symbolic.from_json, shape)), tuple(range(len(shape)))
-                )
+                Result(dtypes.canonical(dtype), tuple(map(symbolic.from_json, shape)), tuple(range(len(shape))))
                 for dtype, shape in data["results"]
             ],
             scratch=[*map(symbolic.from_json, data["scratch"])],

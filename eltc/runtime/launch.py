@@ -10,7 +10,7 @@ from eltc.runtime.arrays import Reading, View
 from eltc.runtime.device_array import DeviceArray
 from eltc.runtime.gpu import GpuLaunch
 from eltc.runtime.host import HostLaunch
-from eltc.runtime.pool import Allocator
+from eltc.runtime.pool import allocator
 from eltc.runtime.program import Program
 from eltc.runtime.recipe import Launch, Recipe
 from eltc.runtime.vulkan import Device
@@ -34,13 +34,13 @@ def prepare(
     if recipe.is_empty:
         return lambda inputs, outs: _empty_results(recipe, outs, device if resident else None)
     if device is None:
-        return HostLaunch(program(), recipe, readings, outs)
-    return GpuLaunch(program(), recipe, readings, device, resident)
+        return HostLaunch(program(), recipe, readings, outs).run
+    return GpuLaunch(program(), recipe, readings, device, resident).run
 
 
 def _empty_results(recipe: Recipe, outs: Sequence[Any], device: Device | None) -> list[Any]:
     fresh = [
-        Allocator(layout)() if device is None else DeviceArray(device.allocate(0), layout.dtype, layout.shape)
+        allocator(layout)() if device is None else DeviceArray(device.allocate(0), layout.dtype, layout.shape)
         for layout in recipe.results
     ]
     return [new if out is None else out for new, out in zip(fresh, outs)] if outs else fresh

@@ -64,9 +64,7 @@ class Module(Mapping[str, "Function"]):
 
     def __getitem__(self, name: str) -> Function:
         if name not in self._functions:
-            raise _NoSuchFunction(
-                f"there is no function {name!r}; the module has {', '.join(self._functions)}"
-            )
+            raise _NoSuchFunction(f"there is no function {name!r}; the module has {', '.join(self._functions)}")
         return self._functions[name]
 
     def __iter__(self) -> Iterator[str]:

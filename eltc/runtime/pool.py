@@ -2,59 +2,57 @@
 
 from __future__ import annotations
 
-import collections
-import contextlib
+import functools
+import sys
+from collections.abc import Callable
 
 import numpy as np
 
 from eltc.dtypes import Array
-from eltc.runtime.arrays import Memory, address
+from eltc.runtime.arrays import addresses
 from eltc.runtime.recipe import Layout
 
 _SMALLEST = 1 << 20
-MAX_IDLE_BYTES = 256 << 20
-_MAX_IDLE_BLOCKS = 8
+_MAX_BYTES = 256 << 20
+_MAX_BLOCKS = 8
 _ALIGNMENT = 64  # so that no vector store straddles two cache lines
 
-# Every method of a deque that is used here is atomic, and a finalizer may run at any point, so there is no lock.
-_idle: collections.deque[Memory] = collections.deque(maxlen=_MAX_IDLE_BLOCKS)
+# The newest first. It is replaced and never changed, so threads need no lock: at worst a block is forgotten.
+_blocks: tuple[Array, ...] = ()
 
 
-class _Lease:
-    """The base of a result and of all its views. When the last one goes, the block is idle again."""
-
-    __slots__ = ("__array_interface__", "_block")
-
-    def __init__(self, block: Memory):
-        self.__array_interface__, self._block = block.__array_interface__, block
-
-    def __del__(self, idle: collections.deque[Memory] = _idle, most: int = MAX_IDLE_BYTES) -> None:
-        idle.append(self._block)
-        try:  # with no global name, since those are gone when the interpreter finalizes the last results
-            while sum([block.owner.size for block in idle.copy()]) > most:
-                idle.popleft()
-        except IndexError:
-            pass
+def _find(blocks: tuple[Array, ...], size: int, references: int) -> Array | None:
+    """A result and all its views refer to their block, and so does a thread that is looking at it."""
+    for block in blocks:
+        if block.size == size and sys.getrefcount(block) == references:
+            return block
+    return None
 
 
-def _block(nbytes: int) -> Memory:
-    for block in reversed(_idle.copy()):
-        if block.owner.size == nbytes + _ALIGNMENT:
-            with contextlib.suppress(ValueError, IndexError):  # another thread took it
-                _idle.remove(block)
-                return block
-    owner = np.empty(nbytes + _ALIGNMENT, np.uint8)
-    return Memory(-(-address(owner) // _ALIGNMENT) * _ALIGNMENT, nbytes, owner)
+_IDLE = next(count for count in range(9) if _find((np.empty(0),), 0, count) is not None)
 
 
-class Allocator:
-    """Makes arrays of one layout."""
+def _new_block(size: int) -> Array:
+    global _blocks
+    blocks = [np.empty(size, np.uint8), *_blocks][:_MAX_BLOCKS]
+    while sum(block.size for block in blocks) > _MAX_BYTES:
+        blocks.pop()
+    _blocks = tuple(blocks)
+    return blocks[0]
 
-    def __init__(self, layout: Layout):
-        self._dtype, self._shape, self._nbytes = layout.dtype, layout.shape, layout.nbytes
-        self._strides = None if list(layout.order) == sorted(layout.order) else layout.strides
-        self._pooled = _SMALLEST <= self._nbytes < MAX_IDLE_BYTES
 
-    def __call__(self) -> Array:
-        memory = np.asarray(_Lease(_block(self._nbytes))) if self._pooled else None
-        return np.ndarray(self._shape, self._dtype, memory, 0, self._strides)
+def allocator(layout: Layout) -> Callable[[], Array]:
+    """What makes arrays of one layout."""
+    dtype, shape, order = layout
+    strides, size = None if list(order) == sorted(order) else layout.strides, layout.nbytes + _ALIGNMENT
+    if not _SMALLEST <= size <= _MAX_BYTES:
+        new: Callable[..., Array] = np.ndarray
+        return functools.partial(new, shape, dtype, None, 0, strides)
+
+    def recycled() -> Array:
+        block = _find(_blocks, size, _IDLE)
+        if block is None:
+            block = _new_block(size)
+        return np.ndarray(shape, dtype, block, -addresses(block)[0] % _ALIGNMENT, strides)
+
+    return recycled

@@ -14,7 +14,7 @@ from eltc.runtime.arrays import stored_order
 from eltc.runtime.device_array import DeviceArray
 
 # Takes the arrays that the code reads and those given as `out=`, and returns the results.
-Launch: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], list[Any]]
+Launch: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
 
 
 class Layout(NamedTuple):
@@ -72,9 +72,7 @@ def given_outs(name: str, out: Any) -> tuple[Any, ...]:
         if type(given) is np.ndarray or given is None:
             continue
         if not isinstance(given, np.ndarray | DeviceArray) or hasattr(given, "mask"):
-            raise ArgumentError(
-                f"{name}: out is a {type(given).__name__}; accepted: a NumPy array or a DeviceArray"
-            )
+            raise ArgumentError(f"{name}: out is a {type(given).__name__}; accepted: a NumPy array or a DeviceArray")
     return outs
 
 
@@ -90,9 +88,7 @@ def check_outs(name: str, outs: Sequence[Any], results: Sequence[tuple[DType, tu
         if out is None:
             continue
         if out.dtype not in (dtype, dtype.newbyteorder()):
-            raise DTypeError(
-                f"{where} is {out.dtype}, but the result is {dtype}; convert it with dtype= or astype"
-            )
+            raise DTypeError(f"{where} is {out.dtype}, but the result is {dtype}; convert it with dtype= or astype")
         if out.shape != shape:
             raise ShapeError(f"{where} has shape {out.shape}, but the result has shape {shape}")
         if isinstance(out, np.ndarray) and not out.flags.writeable:

@@ -20,9 +20,7 @@ from eltc.runtime.process import Cache, never_destroy
 from eltc.runtime.target_names import split_target
 from eltc.runtime.vulkan_query import Abilities
 
-HOW_TO_GET_ONE = (
-    "install your GPU's Vulkan driver, or Debian's mesa-vulkan-drivers and libvulkan1 to run on the CPU"
-)
+HOW_TO_GET_ONE = "install your GPU's Vulkan driver, or Debian's mesa-vulkan-drivers and libvulkan1 to run on the CPU"
 _CHUNK = 8 << 20  # of a transfer: the host fills one while the device copies another
 _STAGING_BUFFERS = 4
 _MAX_IDLE_BYTES = 1 << 30
@@ -131,9 +129,7 @@ class Device:
         with reported(f"opening {self.name}"):
             known = [d for d in driver.query_available_devices() if d["name"].startswith(self.abilities.name)]
             if len(known) <= twins:
-                raise DeviceError(
-                    f"IREE cannot drive {self.name} ({self.abilities.name}); it needs Vulkan 1.3"
-                )
+                raise DeviceError(f"IREE cannot drive {self.name} ({self.abilities.name}); it needs Vulkan 1.3")
             with spinners.demoted() if self.abilities.kind == "software" else contextlib.nullcontext():
                 self.hal = driver.create_device(known[twins])
             self._timeline = self.hal.create_semaphore(0)

@@ -62,16 +62,12 @@ def _abilities(vulkan: ctypes.CDLL, device: ctypes.c_void_p) -> Abilities:
     properties = ctypes.create_string_buffer(1024)  # VkPhysicalDeviceProperties; its limits start at byte 296
     vulkan.vkGetPhysicalDeviceProperties(device, properties)
     kind, name = struct.unpack_from("I256s", properties, 16)
-    (buffer_range,), (bindings,), (threads,) = (
-        struct.unpack_from("I", properties, 296 + n) for n in (28, 76, 232)
-    )
+    (buffer_range,), (bindings,), (threads,) = (struct.unpack_from("I", properties, 296 + n) for n in (28, 76, 232))
     version12 = _structure(51, "P", 0, size=256)
     version11 = _structure(49, "P", ctypes.addressof(version12), size=256)
     version10 = _structure(1000059000, "P", ctypes.addressof(version11), size=256)
     vulkan.vkGetPhysicalDeviceFeatures2(device, version10)
-    core, second, third = (
-        struct.unpack_from("48I", flags, 16) for flags in (version10, version11, version12)
-    )
+    core, second, third = (struct.unpack_from("48I", flags, 16) for flags in (version10, version11, version12))
     has = {
         "int8": third[2] and third[8],
         "int16": core[41] and second[0],
@@ -79,6 +75,4 @@ def _abilities(vulkan: ctypes.CDLL, device: ctypes.c_void_p) -> Abilities:
         "float64": core[39],
     }
     features = tuple(feature for feature in FEATURES if has[feature])
-    return Abilities(
-        name.split(b"\0")[0].decode(), _KIND_BY_CODE[kind], features, buffer_range, bindings, threads
-    )
+    return Abilities(name.split(b"\0")[0].decode(), _KIND_BY_CODE[kind], features, buffer_range, bindings, threads)

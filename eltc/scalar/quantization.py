@@ -26,10 +26,8 @@ from eltc.scalar.values import (
 def quantize(x: Value, scale: Value, zero_point: Value, code: DType, *, reciprocal: bool) -> Value:
     """`x` and `scale` have the type that the division rounds to."""
     precision = x.dtype
-    if reciprocal:
-        ratio = widen(x) * widen(cast(1 / widen(scale), precision))
-    else:
-        ratio = relaxable(widen(x) / widen(scale))
+    x, scale = widen(x), widen(scale)
+    ratio = x * widen(cast(1 / scale, precision)) if reciprocal else relaxable(x / scale)
     ratio = widen(cast(ratio, precision))
     if code in dtypes.FLOAT8:
         return cast(ratio + cast(zero_point, ratio.dtype), code, saturate=True)

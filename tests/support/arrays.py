@@ -67,13 +67,19 @@ def mismatches(actual, expected, ulp=0, any_zero=False):
         return actual != expected
     with np.errstate(all="ignore"):
         got, wanted = actual.astype(np.float64), expected.astype(np.float64)
-        same = ((got == wanted) & (any_zero | (np.signbit(got) == np.signbit(wanted)))) | (np.isnan(got) & np.isnan(wanted))
+        same = ((got == wanted) & (any_zero | (np.signbit(got) == np.signbit(wanted)))) | (
+            np.isnan(got) & np.isnan(wanted)
+        )
         info = ml_dtypes.finfo(expected.dtype)
         if expected.dtype in FLUSHED:
             same |= (got == 0) & (wanted != 0) & (np.abs(wanted) <= float(info.smallest_normal))
         if ulp:
             exponent = np.frexp(np.maximum(np.abs(wanted), float(info.smallest_normal)))[1]
-            same |= np.isfinite(wanted) & (got != wanted) & (np.abs(got - wanted) <= np.ldexp(float(ulp), exponent - 1 - info.nmant))
+            same |= (
+                np.isfinite(wanted)
+                & (got != wanted)
+                & (np.abs(got - wanted) <= np.ldexp(float(ulp), exponent - 1 - info.nmant))
+            )
     return ~same
 
 

@@ -22,9 +22,13 @@ def walk(kernel, *args, **options):
         written = _indexes(stage.writes[0].address, extents, sizes)
         np.add.at(writes, written, 1)
         for i, (buffer, address) in enumerate(stage.reads):
-            memory = call.readings[buffer.key].memory(args[buffer.key]).reshape(-1).view(buffer.dtype)
+            readable = call.readings[buffer.key].readable(args[buffer.key])
+            memory = call.readings[buffer.key].bytes_of(readable).view(buffer.dtype)
             places = _indexes(address, extents, sizes)
             assert (places >= 0).all()
             seen.setdefault(i, np.zeros(writes.size, buffer.dtype))[written] = memory[places]
     assert (writes == 1).all()
-    return [np.ndarray(layout.shape, flat.dtype, flat, 0, layout._replace(dtype=flat.dtype).strides) for flat in seen.values()]
+    return [
+        np.ndarray(layout.shape, flat.dtype, flat, 0, layout._replace(dtype=flat.dtype).strides)
+        for flat in seen.values()
+    ]

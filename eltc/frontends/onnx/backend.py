@@ -23,9 +23,7 @@ _DEVICE = re.compile(r"(CPU)(?::0)?|(VULKAN(?::([0-9]+))?)")
 
 def _target(device: str) -> str:
     if not isinstance(device, str) or not (match := _DEVICE.fullmatch(device)):
-        raise TargetError(
-            f'the device is {device!r}; accepted: "CPU", "VULKAN", or "VULKAN:1" for a second one'
-        )
+        raise TargetError(f'the device is {device!r}; accepted: "CPU", "VULKAN", or "VULKAN:1" for a second one')
     if match[2]:
         vulkan.device(None if match[3] is None else int(match[3]))
     return (match[1] or match[2]).lower()
@@ -82,9 +80,7 @@ class Backend(base.Backend):
         exports = [kernel.export(name=name) for name, kernel in kernels.items() if kernel.has_signature]
         module = exporting.compile(*exports, target=target) if exports else None
         return [
-            PreparedModel(
-                function, module[name] if module and name in module else kernel.with_options(target=target)
-            )
+            PreparedModel(function, module[name] if module and name in module else kernel.with_options(target=target))
             for function, (name, kernel) in zip(functions, kernels.items())
         ]
 

@@ -35,11 +35,7 @@ def cut(model: Model, inputs: Names, outputs: Names) -> Cut:
         raise model.invalid(f"it defines the tensor {twice[0]!r} twice")
 
     starts = [] if inputs is None else _named(model, "inputs", inputs, defined)
-    ends = (
-        [each.name for each in graph.output]
-        if outputs is None
-        else _named(model, "outputs", outputs, defined)
-    )
+    ends = [each.name for each in graph.output] if outputs is None else _named(model, "outputs", outputs, defined)
     if not ends:
         raise ArgumentError(f"{model.label}: outputs is empty; name at least one tensor")
     producers = {name: i for name, i in producers.items() if name not in starts}
@@ -79,9 +75,7 @@ def _named(model: Model, option: str, given: str | Iterable[str], defined: Colle
         if name not in defined:
             similar = ", ".join(map(repr, difflib.get_close_matches(name, map(str, defined))))
             hint = f"; similar: {similar}" if similar else ""
-            raise ArgumentError(
-                f"{model.label}: {option} has {name!r}, which is not one of its tensors{hint}"
-            )
+            raise ArgumentError(f"{model.label}: {option} has {name!r}, which is not one of its tensors{hint}")
         if name in names[:i]:
             raise ArgumentError(f"{model.label}: {option} has {name!r} twice")
     return names

@@ -25,8 +25,7 @@ class ModelFunction:
         self.inputs, self.outputs = part.inputs, part.outputs
         self._steps = steps(model, part.nodes)
         self._constants = {
-            each.name: tensors.array(each, model.folder, f"{model.label}, {each.name!r}")
-            for each in part.initializers
+            each.name: tensors.array(each, model.folder, f"{model.label}, {each.name!r}") for each in part.initializers
         }
         protos = types(model, part.inputs)
         self.parameters = {
@@ -49,9 +48,7 @@ class ModelFunction:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         given = self.__signature__.bind(*args, **kwargs).arguments
-        inputs = {
-            tensor: self._checked(name, given[name]) for name, tensor in zip(self.parameters, self.inputs)
-        }
+        inputs = {tensor: self._checked(name, given[name]) for name, tensor in zip(self.parameters, self.inputs)}
         values = {name: tracing.as_tracer(array) for name, array in self._constants.items()} | inputs
         for step in self._steps:
             values |= {name: value for name, value in step.apply(values).items() if name not in inputs}

@@ -35,9 +35,7 @@ class Model(NamedTuple):
 
     @property
     def opset(self) -> int | None:
-        return next(
-            (each.version for each in self.proto.opset_import if each.domain in ("", "ai.onnx")), None
-        )
+        return next((each.version for each in self.proto.opset_import if each.domain in ("", "ai.onnx")), None)
 
     def invalid(self, problem: object) -> ArgumentError:
         return _invalid(self.label, problem)
@@ -53,9 +51,7 @@ def operator_name(node: onnx.NodeProto) -> str:
 
 def read(source: Source) -> Model:
     if not isinstance(source, str | os.PathLike | bytes | onnx.ModelProto):
-        raise ArgumentError(
-            f"onnx: got a {type(source).__name__}; accepted: a path, a ModelProto or its bytes"
-        )
+        raise ArgumentError(f"onnx: got a {type(source).__name__}; accepted: a path, a ModelProto or its bytes")
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     label = str(path or "the model")
     try:
@@ -90,9 +86,7 @@ def _names_are_text(graph: onnx.GraphProto) -> bool:
 def types(model: Model, names: Collection[str]) -> dict[str, onnx.TypeProto]:
     """The type of each of `names`: inferred if it is inside the graph, and empty if that fails."""
     graph = model.proto.graph
-    known = {
-        each.name: helper.make_tensor_type_proto(each.data_type, each.dims) for each in graph.initializer
-    }
+    known = {each.name: helper.make_tensor_type_proto(each.data_type, each.dims) for each in graph.initializer}
     known |= {each.name: each.type for each in graph.input}
     if not known.keys() >= set(names):
         inferred = _inferred(model.proto)

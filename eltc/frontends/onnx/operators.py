@@ -61,7 +61,8 @@ def _constant(**attributes: Any) -> Any:
     kinds = {"value": None, "value_int": dtypes.I64, "value_float": dtypes.F32}
     if len(attributes) != 1 or (kind := next(iter(attributes)).removesuffix("s")) not in kinds:
         raise TraceError(f"{tracing.state.label}: it has {[*attributes]}; accepted: one dense numeric value")
-    return tracing.as_tracer(np.asarray(*attributes.values(), dtype=kinds[kind]))
+    (value,) = attributes.values()
+    return tracing.as_tracer(np.asarray(value, kinds[kind]))
 
 
 def _refuse_training(training: Any) -> None:

@@ -18,9 +18,7 @@ def _number(parameter: Tracer | None) -> Any:
     if parameter is None:
         return 0
     if (stored := parameter.node.constant) is not None and stored.size != 1:
-        raise ShapeError(
-            f"{tracing.state.label}: a scale or zero point has shape {stored.shape}; accepted: one value"
-        )
+        raise ShapeError(f"{tracing.state.label}: a scale or zero point has shape {stored.shape}; accepted: one value")
     return parameter[(0,) * parameter.ndim] if parameter.ndim else parameter
 
 
@@ -31,9 +29,7 @@ def _parameters(
     single = scale.node.constant is not None and scale.node.constant.size == 1
     if single or scale.ndim == 0 or x.ndim == 0:
         return _number(scale), _number(zero_point), {}
-    placement = (
-        {"axis": axis, "block_size": block_size} if block_size else {"axis": axis if x.ndim > 1 else 0}
-    )
+    placement = {"axis": axis, "block_size": block_size} if block_size else {"axis": axis if x.ndim > 1 else 0}
     return scale, 0 if zero_point is None else zero_point, placement
 
 
@@ -54,18 +50,14 @@ def quantize_linear(
 ) -> Any:
     code = _type(output_dtype, "output_dtype", dtypes.U8 if zero_point is None else zero_point.dtype)
     if zero_point is not None and zero_point.dtype != code:
-        raise DTypeError(
-            f"{tracing.state.label}: output_dtype is {code}, but the zero point is {zero_point.dtype}"
-        )
+        raise DTypeError(f"{tracing.state.label}: output_dtype is {code}, but the zero point is {zero_point.dtype}")
     division = _type(precision, "precision", scale.dtype if dtypes.is_float(scale.dtype) else dtypes.F64)
     scale, zero, placement = _parameters(x, scale, zero_point, axis, block_size)
     if saturate or code not in dtypes.FLOAT8:
         return eltc.quantize(x, scale, zero, code, precision=division, **placement)
     # eltc.quantize always saturates, so this is a division and a cast. Dequantizing ones places a parameter.
     ones = (x.astype(dtypes.BOOL) | True).astype(dtypes.I8)
-    scale, zero = (
-        eltc.dequantize(ones, eltc.astype(each, dtypes.F32), **placement) for each in (scale, zero)
-    )
+    scale, zero = (eltc.dequantize(ones, eltc.astype(each, dtypes.F32), **placement) for each in (scale, zero))
     return (x.astype(division) / scale.astype(division) + zero).astype(code)
 
 

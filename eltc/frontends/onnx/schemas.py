@@ -42,9 +42,7 @@ _ONNXRUNTIME = {
         _quantized("QLinearAdd", "AB"),
         _quantized("QLinearMul", "AB"),
         _quantized("QLinearSigmoid", "X"),
-        _quantized(
-            "QLinearLeakyRelu", "X", OpSchema.Attribute("alpha", helper.make_attribute("alpha", 0.01))
-        ),
+        _quantized("QLinearLeakyRelu", "X", OpSchema.Attribute("alpha", helper.make_attribute("alpha", 0.01))),
     )
 }
 

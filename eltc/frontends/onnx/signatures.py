@@ -28,9 +28,7 @@ class _Unifier(ShapeChecker):
     def same(self, a: Size, b: Size, problem: str) -> Size:
         pair = self.resolved(a), self.resolved(b)
         if all(isinstance(size, int) or str(size) in self._preferred for size in pair):
-            kept, dropped = sorted(
-                pair, key=lambda n: -1 if isinstance(n, int) else self._preferred.index(str(n))
-            )
+            kept, dropped = sorted(pair, key=lambda n: -1 if isinstance(n, int) else self._preferred.index(str(n)))
             if kept != dropped and not isinstance(dropped, int):
                 self._equal[str(dropped)] = kept
             return kept
@@ -52,9 +50,7 @@ def signatures(graph: Graph, parameters: Mapping[str, Declared]) -> dict[str, st
         node: [f"{node.label}\0{axis}" if size is None else size for axis, size in enumerate(shape)]
         for node, shape in declared.items()
     }
-    dynamic = [
-        *dict.fromkeys([*named, *(n for shape in texts.values() for n in shape if isinstance(n, str))])
-    ]
+    dynamic = [*dict.fromkeys([*named, *(n for shape in texts.values() for n in shape if isinstance(n, str))])]
     spelling = dict(zip(dynamic, names.identifiers(dynamic)))
     shapes: dict[object, Shape] = {
         node: tuple(size if isinstance(size, int) else symbolic.symbol(spelling[size]) for size in shape)
@@ -67,6 +63,5 @@ def signatures(graph: Graph, parameters: Mapping[str, Declared]) -> dict[str, st
         elif node.constant is not None:
             shapes[node] = node.constant.shape if node.ndim else ()
     return {
-        node.label: str(Signature(node.dtype, tuple(map(unifier.resolved, shapes[node]))))
-        for node in graph.arguments
+        node.label: str(Signature(node.dtype, tuple(map(unifier.resolved, shapes[node])))) for node in graph.arguments
     }

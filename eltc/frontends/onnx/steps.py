@@ -61,9 +61,7 @@ class Step(NamedTuple):
                 dtype = values[tensor].dtype
                 accepted = [bound[variable]] if variable in bound else accepts
                 if dtype not in accepted:
-                    raise DTypeError(
-                        f"{self.label}: {tensor!r} is {dtype}; accepted: {dtypes.names(accepted)}"
-                    )
+                    raise DTypeError(f"{self.label}: {tensor!r} is {dtype}; accepted: {dtypes.names(accepted)}")
                 bound[variable] = dtype
 
     def _known(self, value: Tracer) -> Any:
@@ -76,9 +74,7 @@ class Step(NamedTuple):
 def steps(model: Model, nodes: Sequence[onnx.NodeProto]) -> list[Step]:
     found = [(node, operator_name(node)) for node in nodes]
     if lacking := Counter(filter(None, (_lacking(operator, model.opset) for _, operator in found))):
-        listed = (
-            name if count == 1 else f"{name} ({count} nodes)" for name, count in sorted(lacking.items())
-        )
+        listed = (name if count == 1 else f"{name} ({count} nodes)" for name, count in sorted(lacking.items()))
         raise TraceError(
             f"{model.label} has operators that eltc lacks: {', '.join(listed)}; "
             "cut an elementwise part out by tensor name, with inputs= and outputs=, or --inputs and --outputs"
@@ -104,9 +100,7 @@ def _step(model: Model, node: onnx.NodeProto, operator: str) -> Step:
     try:
         inspect.signature(OPERATORS[operator]).bind(*node.input, **attributes)
     except TypeError as error:
-        raise TraceError(
-            f"{model.label}: eltc lacks {label} as opset {model.opset} has it: {error}"
-        ) from None
+        raise TraceError(f"{model.label}: eltc lacks {label} as opset {model.opset} has it: {error}") from None
     allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}
     operands = []
     for tensor, formal in zip(node.input, _formal_inputs(node, schema)):
@@ -131,7 +125,7 @@ def _violation(node: onnx.NodeProto, schema: OpSchema) -> str | None:
     for name, kind in given.items():
         if name not in schema.attributes:
             return f"has the attribute {name!r}, which its opset does not define"
-        if kind != schema.attributes[name].type.value:
+        if kind != int(schema.attributes[name].type):
             return f"has the attribute {name!r} with a wrong type"
     missing = [name for name, each in schema.attributes.items() if each.required and name not in given]
     return f"lacks the attribute {missing[0]!r}" if missing else None

@@ -12,8 +12,8 @@ from eltc import dtypes
 from eltc.dtypes import Array, DType
 from eltc.errors import ArgumentError, DTypeError
 
-_CODES = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in dtypes.ALL}
-_NAMES = {code: name.lower() for name, code in TensorProto.DataType.items()}
+_CODES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in dtypes.ALL}
+_NAMES: dict[int, str] = {code: name.lower() for name, code in TensorProto.DataType.items()}
 # The spelling in operator schemas, such as "tensor(float)".
 SCHEMA_TYPES = {f"tensor({_NAMES[code]})": dtype for code, dtype in _CODES.items()}
 
@@ -31,9 +31,7 @@ class Declared(NamedTuple):
 
 def element_type(code: int, where: str) -> DType:
     if code not in _CODES:
-        raise DTypeError(
-            f"{where}: its ONNX type is {_NAMES.get(code, code)}; accepted: {dtypes.names(dtypes.ALL)}"
-        )
+        raise DTypeError(f"{where}: its ONNX type is {_NAMES.get(code, code)}; accepted: {dtypes.names(dtypes.ALL)}")
     return _CODES[code]
 
 

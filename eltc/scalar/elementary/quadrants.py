@@ -79,9 +79,7 @@ def _reduce_huge(x: Value) -> tuple[Value, Value, Value]:
     # Half a word converts exactly.
     half, signed = width // 2, dtypes.signed_like(dtype)
     pieces = (rest >> half, rest & (1 << half) - 1, lower >> half, lower & (1 << half) - 1)
-    high, *smaller = (
-        convert(convert(p, signed), dtype) * 2.0 ** (2 - half * i) for i, p in enumerate(pieces, 1)
-    )
+    high, *smaller = (convert(convert(p, signed), dtype) * 2.0 ** (2 - half * i) for i, p in enumerate(pieces, 1))
     low = select(x < math.inf, const(0, dtype), math.nan)
     for piece in smaller:
         high, error = two_sum(high, piece)
