@@ -2,7 +2,7 @@
 
     python examples/onnx_residual.py [--size 112] [--target cpu] [--folder dist]
 
-Needs `pip install 'eltc[onnx,examples]'`.
+Needs `pip install '.[onnx,examples]'`.
 """
 
 import argparse

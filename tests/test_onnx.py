@@ -135,7 +135,7 @@ def test_local_functions_are_inlined():
 def test_a_missing_onnx_package_names_the_extra():
     code = "import sys; sys.modules['onnx'] = None; import eltc; eltc.onnx"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=ROOT)
-    assert "pip install 'eltc[onnx]'" in run.stderr
+    assert "pip install onnx" in run.stderr
 
 
 # Exports

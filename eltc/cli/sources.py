@@ -113,5 +113,5 @@ def _onnx_exports(file: Path, inputs: list[str], outputs: list[str]) -> list[Exp
     try:
         from eltc import onnx
     except ImportError as error:
-        raise click.ClickException(f"reading {file} needs: pip install 'eltc[onnx]' ({error})") from None
+        raise click.ClickException(f"reading {file} needs: pip install onnx ({error})") from None
     return onnx.exports(file, inputs=inputs or None, outputs=outputs or None)

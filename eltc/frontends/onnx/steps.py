@@ -125,7 +125,7 @@ def _violation(node: onnx.NodeProto, schema: OpSchema) -> str | None:
     for name, kind in given.items():
         if name not in schema.attributes:
             return f"has the attribute {name!r}, which its opset does not define"
-        if kind != int(schema.attributes[name].type):
+        if kind != schema.attributes[name].type.value:  # type: ignore[attr-defined]
             return f"has the attribute {name!r} with a wrong type"
     missing = [name for name, each in schema.attributes.items() if each.required and name not in given]
     return f"lacks the attribute {missing[0]!r}" if missing else None
