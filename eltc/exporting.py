@@ -38,7 +38,7 @@ class Export:
     _fast: bool
 
     @classmethod
-    def of(
+    def _of(
         cls,
         name: str,
         given: Mapping[str, Any],
@@ -170,7 +170,7 @@ def exports_of(manifest: Mapping[str, Any]) -> list[Export]:
 
     def export(entry: Mapping[str, Any]) -> Export:
         name, given = entry["name"], dict(zip(entry["parameters"], entry["arguments"]))
-        return Export.of(
+        return Export._of(
             name, given, lambda nodes: graph_data.from_data(entry["graph"], nodes, name), (), entry["fast"]
         )
 

@@ -218,7 +218,7 @@ class Kernel:
         """
         from eltc.exporting import Export
 
-        return Export.of(
+        return Export._of(
             self.__name__ if name is None else name,
             {self._parameters.name_at(i): value for i, value in enumerate(signatures, self._first)},
             lambda slots: self._trace([*self._bound, *slots, *constants.values()], list(constants)),

@@ -58,7 +58,6 @@ class Rewrite:
             and any(dtypes.is_float(node.dtype) for node in varying)
             and not any(_is_layout(node) or "axis" in node.attrs for node in varying.difference(self.operands))
             and not any(node.op and node.op.ulp for node in self._nodes)
-            and all(np.size(node.constant) <= MAX_CHANNELS for node in self._nodes)
         )
 
     def _table(self, values: Sequence[Any], count: int) -> tuple[Sequence[Array], Array]:
@@ -111,11 +110,16 @@ class Rewrite:
         return self._replaced(tracing.Tracer(formulas), [*self._graph.arguments, formulas])
 
 
-@functools.lru_cache(maxsize=256)
 def rewrite_of(graph: Graph) -> Rewrite | None:
     result, *others = graph.results
     if others or result.dtype not in (I8, U8) or len(graph.nodes) > _MAX_NODES:
         return None
+    has_large_constants = any(np.size(node.constant) > MAX_CHANNELS for node in graph.nodes if node.ndim)
+    return None if has_large_constants else _checked(graph)
+
+
+@functools.lru_cache(maxsize=256)
+def _checked(graph: Graph) -> Rewrite | None:
     rewrite = Rewrite(graph)
     return rewrite if rewrite._math.ndim <= _MAX_RANK and rewrite._is_sound() else None
 

@@ -9,7 +9,7 @@ from eltc.dtypes import F16, F32, F64, I8, I16, I32
 from eltc.errors import TargetError
 from eltc.graph import post_order
 from eltc.scalar import emulation, minifloat
-from eltc.scalar.values import Value, bitcast, bits, const, convert, fma, not_equal
+from eltc.scalar.values import Value, bitcast, bits, const, convert, copy_sign, floor, fma, not_equal
 from eltc.targets import Target
 
 # Always 0, but only the host knows that.
@@ -111,7 +111,11 @@ def _expand_for_gpu(x: Value, target: Target) -> Value:
             return emulation.divide(*x.args)
         if x.primitive == "sqrt":
             return emulation.square_root(*x.args)
-        if x.primitive in ("neg", "abs"):  # drivers need not keep the sign of a zero
+        if x.primitive in ("floor", "ceil", "rint"):  # drivers need not keep the sign of a zero
+            return copy_sign(x, x.args[0])
+        if x.primitive == "trunc":  # lavapipe's is wrong for float64 from 2**31 up
+            return copy_sign(floor(copy_sign(x.args[0], const(0, x.dtype))), x.args[0])
+        if x.primitive in ("neg", "abs"):
             pattern, sign = bits(x.args[0]), bits(const(-0.0, x.dtype))
             return bitcast(pattern ^ sign if x.primitive == "neg" else pattern & ~sign, x.dtype)
     widens = x.primitive == "convert" and x.dtype in dtypes.INTEGERS and x.dtype.itemsize > x.args[0].dtype.itemsize

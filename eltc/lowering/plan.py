@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -29,6 +29,8 @@ from eltc.symbolic import Shape, Size
 from eltc.targets import Target
 
 _ROLES = ("argument", "numbers", "constant", "result", "scratch")
+# Plans for other lengths share the rearranged copies of a constant, for as long as its graph lives.
+_copies: weakref.WeakKeyDictionary[Node, dict[tuple[object, ...], Array]] = weakref.WeakKeyDictionary()
 
 
 class Dispatch(NamedTuple):
@@ -189,11 +191,13 @@ def _laid_out(constant: Node, address: Address, loops: Sequence[Loop]) -> tuple[
     return _rearranged(constant, address.offset, shape, strides), Address(0, symbolic.dense_strides(extents, axes))
 
 
-@functools.lru_cache(maxsize=32)
 def _rearranged(constant: Node, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:
-    flat = constant.constant.reshape(-1)
-    view = np.ndarray(shape, flat.dtype, flat, offset * flat.itemsize, [s * flat.itemsize for s in strides])
-    return view.reshape(-1) if view.flags.c_contiguous else view.flatten()
+    copies = _copies.setdefault(constant, {})
+    if (offset, shape, strides) not in copies:
+        flat = constant.constant.reshape(-1)
+        view = np.ndarray(shape, flat.dtype, flat, offset * flat.itemsize, [s * flat.itemsize for s in strides])
+        copies[offset, shape, strides] = view.reshape(-1) if view.flags.c_contiguous else view.flatten()
+    return copies[offset, shape, strides]
 
 
 def _schedule(result: Plan, loops: Sequence[Loop], whole: Stage, target: Target) -> None:

@@ -152,7 +152,9 @@ def for_gpu(extents: Shape, stage: Stage, program: Program, gpu: Vulkan) -> list
     if lanes * program.cost > _MAX_GPU_CODE:
         lanes = 4
     aligned = all(access.address.offset == 0 and access.address.strides[inner] == 1 for access in streamed)
-    if not (aligned and _is_regular(stage, extents)) or program.has_control_flow or 4 * program.cost > _MAX_GPU_CODE:
+    is_simple = not program.has_control_flow and lanes * program.cost <= _MAX_GPU_CODE
+    is_tiny = isinstance(elements := symbolic.product(extents), int) and elements < lanes * gpu.workgroup_size
+    if is_tiny or not (aligned and is_simple and _is_regular(stage, extents)):
         return [(extents, stage, _gpu_threads(extents, stage, gpu))]
 
     length = extents[inner]

@@ -30,7 +30,12 @@ def as_array(value: Any, where: str) -> Array:
             return np.asarray(value)
         if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # NumPy's DLPack import lacks the type
             return np.from_dlpack(value.view(sys.modules["torch"].int16)).view("bfloat16")
-        return np.asarray(value) if hasattr(value, "__array_namespace__") else np.from_dlpack(value)
+        try:
+            return np.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError):  # such as JAX's bfloat16, which its own conversion has
+            if not hasattr(value, "__array__"):
+                raise
+            return np.asarray(value)
     except Error:
         raise
     except (ValueError, TypeError, BufferError, RuntimeError) as error:

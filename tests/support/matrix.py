@@ -72,7 +72,7 @@ def portable_exports(target):
     """Exports that hold every op once, and for each: its inputs, and a function that checks its results."""
     has_float64 = target.vulkan is None or "float64" in target.vulkan.features
     floats = ops_for(dtypes.F32, fused=has_float64)
-    integers = [name for name in ops_for(dtypes.I16) if name not in floats or "divide" in name or name == "power"]
+    integers = [name for name in ops_for(dtypes.I16) if name not in floats or "_divide" in name or name == "power"]
     exports, calls = [], {}
     for dtype, names in ((dtypes.F32, floats), (dtypes.I16, integers)):
         inputs = operands([dtype] * 3)
