@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,8 +45,15 @@ def _key(value: Any) -> object:
         return dict, _key(list(value.items()))
     if isinstance(value, slice):
         return slice, _key((value.start, value.stop, value.step))
-    if not isinstance(value, Hashable):
-        raise ArgumentError(f"a static argument must be hashable, a list or an array; got a {type(value).__name__}")
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return type(value), *(_key(getattr(value, field.name)) for field in dataclasses.fields(value))
+    try:
+        hash(value)
+    except TypeError:
+        raise ArgumentError(
+            f"a compile-time argument must be hashable, a list, a dict, a dataclass or an array; "
+            f"got a {type(value).__name__}"
+        ) from None
     return type(value), value
 
 
@@ -97,8 +105,9 @@ class Parameters:
         extra = position - len(self.positional)
         return self.positional[position] if extra < 0 else f"{self._rest}[{extra}]"
 
-    def check(self, count: int, keywords: Sequence[str]) -> None:
+    def check(self, count: int, keywords: Sequence[str], shown: inspect.Signature | None = None) -> None:
         try:
             self.signature.bind(*[None] * count, **dict.fromkeys(keywords))
         except TypeError as error:
-            raise CallError(f"{self._name}: {error}; it takes ({', '.join(self.signature.parameters)})") from None
+            names = ", ".join((shown or self.signature).parameters)
+            raise CallError(f"{self._name}: {error}; it takes ({names})") from None

@@ -16,7 +16,7 @@ from eltc.runtime import artifact
 from eltc.runtime.arrays import View
 from eltc.runtime.artifact import Artifact
 from eltc.runtime.module import Module
-from eltc.signature import LEADING, Signature
+from eltc.signature import Signature, has_leading
 from eltc.version import __version__
 from eltc.weak import Fit
 
@@ -60,17 +60,51 @@ class Export:
             )
         nodes = {key: Node(each.dtype, len(each.shape), key, each.weak, each.weak) for key, each in parsed.items()}
         export = cls(name, list(parsed.values()), trace([nodes.get(key, x) for key, x in given.items()]), fast)
-        for result in export._results():
-            if any(LEADING in symbolic.symbols(size) and str(size) != LEADING for size in result.shape):
-                raise ShapeError(f"{name}: it slices or packs the axes that ... stands for; give those axes names")
+        _check(export._graph, export._signatures, name)
         return export
 
     def _results(self) -> list[Signature]:
         shapes, _ = self._graph.shapes([each.shape for each in self._signatures])
         return [Signature(node.dtype, shapes[node]) for node in self._graph.results]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_data, (self._data(),)
+
+    def _data(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "parameters": [node.label for node in self._graph.arguments],
+            "arguments": [*map(str, self._signatures)],
+            "fast": self._fast,
+            "graph": graph_data.to_data(self._graph),
+        }
+
     def __repr__(self) -> str:
         return f"<eltc export {self.name}({', '.join(map(str, self._signatures))})>"
+
+
+def _from_data(data: Mapping[str, Any]) -> Export:
+    name, given = data["name"], dict(zip(data["parameters"], data["arguments"]))
+    return Export._of(name, given, lambda nodes: graph_data.from_data(data["graph"], nodes, name), (), data["fast"])
+
+
+def _check(graph: Graph, signatures: Sequence[Signature], name: str) -> None:
+    """Refuses what would give other results in an artifact than in a call."""
+    shapes, _ = graph.shapes([each.shape for each in signatures])
+    varying = set(graph.arguments)
+    for node in graph.nodes:
+        if node.op is None or varying.isdisjoint(node.inputs):
+            continue
+        varying.add(node)
+        if node.op.name == "power" and node.operand_type is int and node.inputs[1] in varying:
+            raise ArgumentError(f"{name}: an int to the power of an int argument may be a float; write a float base")
+        index = tuple(symbolic.symbol(f"#{axis}") for axis in range(node.ndim))
+        operands = [shapes[x] for x in node.inputs]
+        for position, at in node.op.geometry.sources(index, operands, node.attrs).elements:
+            if has_leading(operands[position]) and not (has_leading(shapes[node]) and at[0] == index[0]):
+                raise ShapeError(
+                    f"{name}: {node.label} moves or cuts the axes that ... stands for; give those axes names"
+                )
 
 
 def compile(*exports: Export, target: str | os.PathLike[str] = "cpu") -> Module:
@@ -141,40 +175,30 @@ def build(exports: Sequence[Export], target: Target) -> Artifact:
 def _entry(export: Export, function: Function) -> dict[str, Any]:
     graph, plan = export._graph, function.plan
     assert plan is not None
-    return {
-        "name": export.name,
-        "parameters": [node.label for node in graph.arguments],
-        "arguments": [*map(str, export._signatures)],
+    return export._data() | {
         "results": [*map(str, export._results())],
         "returns_tuple": graph.returns_tuple,
-        "fast": export._fast,
         "conditions": [[symbolic.to_json(zero), message] for zero, message in plan.conditions],
         "checks": _number_checks(graph),
         "interface": plan.interface(function.code).to_data(),
-        "graph": graph_data.to_data(graph),
     }
 
 
 def _number_checks(graph: Graph) -> list[tuple[int, str, str, str]]:
     """Each use of a Python number argument that refuses some values: its position, and how `weak.fit` checks it."""
-    positions = {node: i for i, node in enumerate(graph.arguments) if node.weak}
-    uses = (
-        (positions[x], *node.conversion(i)) for node in graph.nodes for i, x in enumerate(node.inputs) if x in positions
-    )
-    refusing = ((i, t.name, how.value, where) for i, t, how, where in uses if dtypes.is_integer(t) or how is Fit.SCALE)
-    return list(dict.fromkeys(refusing))
+    positions = {node: i for i, node in enumerate(graph.arguments) if node.ndim == 0}
+    checks = []
+    for node in graph.nodes:
+        for i, operand in enumerate(node.inputs):
+            dtype, how, where = node.conversion(i)
+            if operand in positions and (how is Fit.SCALE or (operand.weak and dtypes.is_integer(dtype))):
+                checks.append((positions[operand], dtype.name, how.value, where))
+    return list(dict.fromkeys(checks))
 
 
 def exports_of(manifest: Mapping[str, Any]) -> list[Export]:
     """The exports that an artifact was built from."""
-
-    def export(entry: Mapping[str, Any]) -> Export:
-        name, given = entry["name"], dict(zip(entry["parameters"], entry["arguments"]))
-        return Export._of(
-            name, given, lambda nodes: graph_data.from_data(entry["graph"], nodes, name), (), entry["fast"]
-        )
-
-    return [export(entry) for entry in manifest["functions"]]
+    return [_from_data(entry) for entry in manifest["functions"]]
 
 
 def rebuild(manifest: Mapping[str, Any]) -> Artifact:

@@ -27,6 +27,7 @@ class Typing(NamedTuple):
     operands: tuple[DType, ...]
     result: DType
     fits: tuple[Fit, ...] = ()  # for operands that are numbers; `Fit.EXACT` where left out
+    number_types: tuple[DType, ...] = ()  # what those must fit, where that is not `operands`
 
 
 class Rule(NamedTuple):
@@ -63,7 +64,7 @@ class Node:
     ndim: int
     label: str  # for messages: the argument's name, or the op that the user called
     weak: bool = False  # a Python number, or computed from such numbers alone
-    number: bool = False  # known before the kernel starts: weak, a NumPy scalar, or a 0-d constant
+    number: bool = False  # known before the kernel starts: `is_python`, a NumPy scalar, or a 0-d constant
     constant: Any = None
     op: Op | None = None
     inputs: tuple[Node, ...] = ()
@@ -73,6 +74,11 @@ class Node:
     @property
     def operand_type(self) -> OperandType:
         return (int if self.dtype == dtypes.I64 else float) if self.weak else self.dtype
+
+    @property
+    def is_python(self) -> bool:
+        """Whether this is weak, or the bool that a comparison of weak values gives."""
+        return self.weak or (self.number and self.op is not None)
 
     @property
     def is_argument(self) -> bool:
@@ -86,7 +92,8 @@ class Node:
         """The last three arguments of `weak.fit` for an operand."""
         assert self.typing is not None
         how = self.typing.fits[position] if self.typing.fits else Fit.EXACT
-        return self.typing.operands[position], how, f"{self.label}, {self.inputs[position].name_at(position)}"
+        types = (self.inputs[position].number and self.typing.number_types) or self.typing.operands
+        return types[position], how, f"{self.label}, {self.inputs[position].name_at(position)}"
 
 
 @dataclass(frozen=True, eq=False)

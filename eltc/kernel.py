@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import types
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 from numpy import ndarray
 
-from eltc import reference, tracing
+from eltc import reference, signature, tracing
 from eltc.arguments import Parameters, Static, describe, is_lazy, node_for
 from eltc.errors import ArgumentError, TraceError, needs_compiler
 from eltc.graph import Graph, Node
@@ -64,6 +65,7 @@ class Kernel:
     """Compiles once and runs when called on arrays, and fuses when called inside another kernel."""
 
     __name__: str
+    _static: frozenset[str]
 
     def __init__(
         self,
@@ -84,7 +86,7 @@ class Kernel:
             self.__signature__ = self.__signature__.replace(
                 parameters=[*self.__signature__.parameters.values()][len(bound) :]
             )
-        self._static = frozenset(static)
+        self._static = frozenset([*static, *(function._static if isinstance(function, Kernel) else ())])
         if unknown := sorted(self._static - self._parameters.names):
             raise ArgumentError(f"{self.__name__}: static names {unknown[0]!r}, which is not one of its parameters")
         self._static_positions = [i for i, name in enumerate(self._parameters.positional) if name in self._static]
@@ -155,7 +157,7 @@ class Kernel:
     def _trace(self, slots: Sequence[Any], keywords: Sequence[str]) -> Graph:
         """`slots` are argument nodes and plain values. The last of them are passed by the names `keywords`."""
         count = len(slots) - len(keywords)
-        self._parameters.check(count, keywords)
+        self._parameters.check(count, keywords, self.__signature__)
 
         def function(*tracers: tracing.Tracer) -> Any:
             remaining = iter(tracers)
@@ -174,7 +176,7 @@ class Kernel:
             for key, x in [*enumerate([*self._bound, *args]), *kwargs.items()]
         }
         keywords = {name: values.pop(name) for name in kwargs}
-        self._parameters.check(len(values), list(keywords))
+        self._parameters.check(len(values), list(keywords), self.__signature__)
         return self._function(*values.values(), **keywords)
 
     def _describe_call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
@@ -214,15 +216,18 @@ class Kernel:
     def export(self, /, *signatures: Any, name: str | None = None, **constants: Any) -> Export:
         """Fixes the signature for `eltc.compile`, with one string such as "float32[n,3]" for each argument.
 
-        An argument that is not a string, and every keyword but `name`, is compiled in.
+        Any other argument is compiled in. So is a keyword, unless it is a signature.
         """
         from eltc.exporting import Export
 
+        given = {self._parameters.name_at(i): value for i, value in enumerate(signatures, self._first)}
+        self._parameters.check(self._first + len(given), list(constants), self.__signature__)
+        plain = {key for key, value in constants.items() if not signature.has_the_form(value)}
         return Export._of(
             self.__name__ if name is None else name,
-            {self._parameters.name_at(i): value for i, value in enumerate(signatures, self._first)},
-            lambda slots: self._trace([*self._bound, *slots, *constants.values()], list(constants)),
-            self._static,
+            given | constants,
+            lambda slots: self._trace([*self._bound, *slots], list(constants)),
+            self._static | plain,
             self._options.fast,
         )
 
@@ -235,6 +240,16 @@ class Kernel:
         changed._options, changed._origin = self._options.changed(target, order, fast), self._origin or self
         changed._calls = Cache(128)
         return changed
+
+    def __get__(self, instance: Any, owner: Any = None) -> Kernel:
+        """A method becomes a kernel of its instance, whose attributes are then constants."""
+        if instance is None or self._parameters.positional[:1] != ["self"]:
+            return self
+        method = Kernel(
+            types.MethodType(self._function, instance), static=self._static - {"self"}, options=self._options
+        )
+        getattr(instance, "__dict__", {})[self.__name__] = method
+        return method
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         if self._origin is not None:
@@ -269,7 +284,12 @@ def _type_of(node: Node) -> Hashable:
 
 
 def _traced_if_array(value: Any) -> Any:
-    return tracing.as_tracer(value) if isinstance(value, ndarray | np.generic) else value
+    if isinstance(value, list | tuple):
+        is_array = bool(value) and all(isinstance(x, int | float | list | tuple | ndarray | np.generic) for x in value)
+    else:
+        is_array = not isinstance(value, type) and (hasattr(value, "__array__") or hasattr(value, "__dlpack__"))
+    # A traced array is passed as a new one, since a kernel never changes its caller's.
+    return tracing.Tracer(tracing.as_tracer(value).node) if is_array else value
 
 
 @overload
@@ -305,10 +325,13 @@ def jit(
     whose values are compiled in.
     """
     options = Options().changed(target, order, fast)
+    names = list(static) if isinstance(static, Iterable) and not isinstance(static, str) else [static]
+    if not all(isinstance(name, str) for name in names):
+        raise ArgumentError(f"jit: static is {static!r}; accepted: the names of parameters")
 
     def decorate(function: Callable[..., Any]) -> Kernel:
         if not callable(function):
             raise ArgumentError(f"jit: got a {type(function).__name__}; accepted: a function, with options by keyword")
-        return Kernel(function, static=[static] if isinstance(static, str) else static, options=options)
+        return Kernel(function, static=names, options=options)
 
     return decorate if function is None else decorate(function)

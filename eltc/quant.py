@@ -38,7 +38,7 @@ class Quant(CompileTimeValue):
         )
         if np.ndim(scale) == 0:
             weak.fit(scale, dtypes.F64, weak.Fit.SCALE, "Quant, scale")
-        if isinstance(zero_point, int):
+        if isinstance(zero_point, int | np.integer):
             weak.fit(zero_point, code, weak.Fit.EXACT, "Quant, zero_point")
         self.__dict__.update(scale=scale, zero_point=zero_point, dtype=code)
 

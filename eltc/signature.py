@@ -28,9 +28,13 @@ class Signature(NamedTuple):
         return f"{self.dtype}[{','.join(map(str, self.shape))}]"
 
 
+def has_the_form(value: object) -> bool:
+    match = _FORM.fullmatch(value) if isinstance(value, str) else None
+    return match is not None and (match[2] is not None or match[1] in _WEAK)
+
+
 def parse(text: str) -> Signature:
-    match = _FORM.fullmatch(text) if isinstance(text, str) else None
-    if match is None or (match[2] is None and match[1] not in _WEAK):
+    if not has_the_form(text) or (match := _FORM.fullmatch(text)) is None:
         raise ArgumentError(
             f'{text!r} is not a signature; write, for example, "float32[n,3]", "uint8[...]", '
             '"float32[]" for a 0-d array, or "float" or "int" for a Python number'

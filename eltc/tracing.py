@@ -11,7 +11,7 @@ import numpy as np
 
 from eltc import dtypes, limits
 from eltc.dtypes import DType
-from eltc.errors import ArgumentError, DTypeError, TraceError
+from eltc.errors import ArgumentError, DTypeError, ShapeError, TraceError
 from eltc.graph import OPS, Graph, Node, post_order
 from eltc.runtime.arrays import as_array, python_number
 
@@ -51,11 +51,14 @@ def _operators(name: str) -> tuple[Callable[[Tracer, Any], Tracer], ...]:
 
     def augmented(self: Tracer, other: Any) -> Tracer:
         result = _call(name, self, other)
-        if self.node.number or result.dtype == self.dtype:
+        if self.ndim == 0:  # a number, which cannot change
             return result
+        if result.ndim != self.ndim:
+            raise ShapeError(f"{name}: an in-place operator cannot store rank {result.ndim} in rank {self.ndim}")
         if not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise DTypeError(f"{name}: an in-place operator cannot store {result.dtype} in {self.dtype}")
-        return result.astype(self.dtype)
+        self.node = (result if result.dtype == self.dtype else result.astype(self.dtype)).node
+        return self
 
     return _forward(name), lambda self, other: _call(name, other, self), augmented
 
@@ -109,6 +112,9 @@ class Tracer:
 
     def __divmod__(self, other: Any) -> tuple[Tracer, Tracer]:
         return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple[Tracer, Tracer]:
+        return other // self, other % self
 
     def __getitem__(self, key: Any) -> Tracer:
         return _call("index", self, key)
@@ -168,6 +174,8 @@ class Tracer:
         raise AttributeError(f"an array inside a kernel has no attribute {name!r}")
 
     def __repr__(self) -> str:
+        if self.node.weak:
+            return f"<{self.node.label}, a run-time number, unless jit(static=...) names it>"
         return f"<traced {self.dtype} array of rank {self.ndim}>"
 
 
@@ -178,6 +186,8 @@ def as_tracer(value: Any, where: str = "a constant") -> Tracer:
     if (number := python_number(value)) is not None:
         dtype = dtypes.I64 if isinstance(number, int) else dtypes.F64
         return Tracer(Node(dtype, 0, "a constant", weak=True, number=True, constant=number))
+    if value is None or isinstance(value, str):
+        raise DTypeError(f"{where}: got {value!r}; accepted: an array or a number")
     array = as_array(value, where)
     snapshot = np.array(array, dtypes.canonical(array.dtype, where), order="C")
     snapshot.flags.writeable = False
@@ -196,6 +206,9 @@ def apply(name: str, *operands: Any, **attrs: Any) -> Tracer:
     attrs = {key: value for key, value in attrs.items() if value is not None}
     if "dtype" in attrs:
         attrs["dtype"] = dtypes.canonical(attrs["dtype"], f"{label}, dtype=").name
+    is_python = all(node.is_python for node in inputs) and "dtype" not in attrs
+    if is_python and (op.family == "arithmetic" or name in ("negative", "left_shift")):  # Python's bools are ints
+        inputs = tuple(node if node.weak else apply("where", Tracer(node), 1, 0).node for node in inputs)
     types = [node.operand_type for node in inputs]
     try:
         typing = op.rule.resolve(types, attrs)
@@ -208,9 +221,9 @@ def apply(name: str, *operands: Any, **attrs: Any) -> Tracer:
     ndim = op.geometry.ndim([node.ndim for node in inputs], attrs)
     if ndim > limits.MAX_RANK:
         raise ArgumentError(f"{label}: the result has {ndim} axes; the limit is {limits.MAX_RANK}")
-    weak = all(node.weak for node in inputs) and "dtype" not in attrs and ndim == 0
-    weak = weak and typing.result in (dtypes.I64, dtypes.F64)
-    return Tracer(Node(typing.result, ndim, label, weak, weak, None, op, inputs, attrs, typing))
+    number = is_python and ndim == 0 and typing.result in (dtypes.I64, dtypes.F64, dtypes.BOOL)
+    weak = number and typing.result != dtypes.BOOL
+    return Tracer(Node(typing.result, ndim, label, weak, number, None, op, inputs, attrs, typing))
 
 
 @contextmanager

@@ -31,6 +31,8 @@ def fit(number: Any, dtype: DType, how: Fit, where: str) -> Array:
     """`number` as a 0-d array of `fitted_type(dtype, how)`. `where` names the op and operand in an error."""
     if dtypes.is_integer(dtype):
         low, high = dtypes.integer_range(dtype)
+        if type(number) is float:  # it was traced as an int
+            raise ArgumentError(f"{where}: a negative power gave the float {number}; write the base as a float")
         number = int(number)
         if how is Fit.SIDE:
             return np.array((number > high) - (number < low), dtypes.I8)

@@ -84,6 +84,8 @@ def test_a_function_refuses_what_its_signature_does(saved, name, args, error, me
         (lambda: eltc.abs.export("float32[n]", name="__init"), "not a name"),
         (lambda: eltc.jit(lambda x: x).export("float32[n]"), "pass name="),
         (lambda: eltc.pack.export("int4[...]"), "give those axes names"),
+        (lambda: eltc.jit(lambda x: x[..., ::-1]).export("int8[...]", name="f"), "give those axes names"),
+        (lambda: eltc.transpose.export("int8[...,3]"), "give those axes names"),
         (lambda: eltc.compile(*[eltc.abs.export("float32[n]")] * 2), "2 exports are named 'abs'"),
         (lambda: eltc.compile(eltc.abs), "got a Kernel"),
         (lambda: eltc.compile(), "got nothing"),
@@ -238,3 +240,16 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
     with pytest.raises(eltc.ArtifactError, match="No space left"):
         eltc.load(saved).save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_keywords_constants_and_a_result_that_is_always_empty(target):
+    keywords = eltc.jit(lambda x, *, gain, mode: (x * gain, x[:0]) if mode == "both" else x)
+    exports = [
+        keywords.export("float32[n,m]", gain="float32[]", mode="both", name="keywords"),
+        eltc.quantize.export("float32[n]", "float32[]", 0, "uint8"),
+    ]
+    module = eltc.compile(*pickle.loads(pickle.dumps(exports)), target=target)
+    assert_same(module["keywords"](A[0], gain=2.0), (A[0] * 2, A[0, :0]))
+    assert module["quantize"](np.float32([3]), 0.5).tolist() == [6]
+    with pytest.raises(eltc.ArgumentError, match="positive and finite"):
+        module["quantize"](np.float32([3]), 0.0)

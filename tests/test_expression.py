@@ -111,7 +111,7 @@ def test_ops_and_their_options(text, expected):
         ("where(a, b)", "it takes (condition, x, y, dtype)"),
         ("sin(a, out=b)", "unexpected keyword argument 'out'"),
         ("a & b", "a is float32"),
-        ("a + 'x'", "not a supported type"),
+        ("a + 'x'", "accepted: an array or a number"),
         ("i + 1000", "does not fit int8"),
         ("a + 9**9**9", "'9**9**9' is too large"),
         ("a + (1 << 10**10)", "too large"),

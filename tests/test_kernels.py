@@ -1,5 +1,6 @@
 """`jit`: arguments, what may stand inside a kernel, options and errors."""
 
+import dataclasses
 import inspect
 import math
 
@@ -201,3 +202,69 @@ def test_refusals(call, errors, message):
     with pytest.raises(eltc.Error, match=message) as caught:
         call()
     assert all(isinstance(caught.value, error) for error in errors)
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "n"),
+    [
+        (lambda x, n: x * 2**-n, A, 3),
+        (lambda x, n: x * 10**n, A, 20),
+        (lambda x, n: x / (1 << n), A, 70),
+        (lambda x, n: x & ((1 << n) - 1), np.uint64([2**63 + 1]), 64),
+        (lambda x, n: x * ((n > 1) * 0.5 + (n > 1) + (n > 0)), A, 3),
+        (lambda x, n: np.where(n > 1, x, divmod(7, x)[1]), A, 0),
+        (lambda x, n: (np.where(x > 0, x, n), np.where(x > 0, n, x)), A.astype("bfloat16"), 2.5),
+    ],
+)
+def test_python_numbers_among_themselves_follow_python(function, x, n):
+    assert_same(check(eltc.jit(function), x, n), function(x, n))
+
+
+def test_python_numbers_that_cannot_be_followed_are_refused():
+    scale = eltc.jit(lambda x, n: x * 2**n)
+    with pytest.raises(eltc.ArgumentError, match="write the base as a float"):
+        scale(np.int32([1]), -1)
+    with pytest.raises(eltc.ArgumentError, match="limit of 65536 bits"):
+        scale(A, 10**12)
+    with pytest.raises(eltc.ArgumentError, match="write a float base"):
+        scale.export("float32[n]", "int", name="f")
+    assert eltc.power(2, -3) == eltc.power.reference(2, -3) == 0
+
+
+def test_an_inner_kernel_takes_a_list_as_an_array():
+    inner = eltc.jit(lambda x, w: x * (w * 2))
+    assert_same(eltc.jit(lambda x: inner(x, [1.5])).reference(A), inner.reference(A, [1.5]))
+
+
+def test_an_in_place_operator_changes_every_name():
+    def function(x):
+        y = alias = x * 2
+        y += 1
+        return alias
+
+    assert_same(eltc.jit(function).reference(A), function(A))
+
+
+def test_static_values_that_only_compare_equal_trace_apart():
+    @dataclasses.dataclass(frozen=True)
+    class Gain:
+        value: object
+
+    kernel = eltc.jit(eltc.jit(lambda x, gain: x * gain.value, static="gain"), fast=True)
+    assert [kernel.reference(np.int8([1]), Gain(value)).dtype for value in (1, 1.0, [1])] == ["i1", "f8", "i8"]
+
+
+def test_a_method_is_a_kernel_of_its_instance():
+    class Layer:
+        def __init__(self, gain):
+            self.gain = gain
+
+        @eltc.jit
+        def forward(self, x):
+            return x * self.gain
+
+    assert [Layer(gain).forward.reference(np.int8([2])).tolist() for gain in (3, 4)] == [[6], [8]]
+
+
+def test_a_new_row_length_does_not_recompile():
+    assert len({blend.mlir(np.zeros((50, n)), np.zeros(n)) for n in (33, 100, 5000)}) == 1

@@ -174,6 +174,8 @@ X = np.ones((4, 6), "f4")
         (lambda: eltc.quantize(X, np.float32("nan")), eltc.ArgumentError, "positive and finite"),
         (lambda: eltc.quantize(X, 1e-60), eltc.ArgumentError, "finite in float32"),
         (lambda: eltc.quantize(X, 1.0, 300, "uint8"), eltc.ArgumentError, "300 does not fit uint8"),
+        (lambda: eltc.quantize(X, 1.0, np.int32(300), "int8"), eltc.ArgumentError, "300 does not fit int8"),
+        (lambda: eltc.quantized(eltc.abs, [Q(1.0)], None)(), eltc.ArgumentError, r"it takes \(x1\)"),
         (lambda: eltc.quantize(X, 1.0, 0, "float32"), eltc.DTypeError, "accepted: int8"),
         (lambda: eltc.quantize(X, np.ones(5), axis=1), eltc.ShapeError, r"need shape \(6,\)"),
         (

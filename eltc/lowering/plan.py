@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -191,7 +191,8 @@ def _laid_out(constant: Node, address: Address, loops: Sequence[Loop]) -> tuple[
     return _rearranged(constant, address.offset, shape, strides), Address(0, symbolic.dense_strides(extents, axes))
 
 
-def _rearranged(constant: Node, offset: int, shape: tuple[int, ...], strides: tuple[int, ...]) -> Array:
+def _rearranged(constant: Node, offset: Any, shape: Any, strides: Any) -> Array:
+    """The sizes are plain ints."""
     copies = _copies.setdefault(constant, {})
     if (offset, shape, strides) not in copies:
         flat = constant.constant.reshape(-1)
@@ -219,7 +220,7 @@ def _schedule(result: Plan, loops: Sequence[Loop], whole: Stage, target: Target)
             result.dispatches += (Dispatch(*part) for part in schedule.for_gpu(extents, stage, program, target.vulkan))
         else:
             assert target.cpu is not None
-            chosen, static = schedule.for_cpu(loops, stage, program, target.cpu)
+            chosen, static = schedule.for_cpu(loops, stage, program, target.cpu, any_length=not result.exported)
             if not result.exported:
                 extents, stage = generalize(loops, stage, static, result.sizes, 28)
             result.dispatches.append(Dispatch(extents, stage, chosen))

@@ -93,7 +93,8 @@ def _power_of_two_below(number: int) -> int:
     return 1 << max(number, 1).bit_length() - 1
 
 
-def for_cpu(loops: Sequence[Loop], stage: Stage, program: Program, cpu: Cpu) -> Choice:
+def for_cpu(loops: Sequence[Loop], stage: Stage, program: Program, cpu: Cpu, *, any_length: bool) -> Choice:
+    """With `any_length`, the code must serve calls with other lengths too."""
     extents = tuple(loop.extent for loop in loops)
     addresses = _addresses(stage)
     small, column = _small_axes(extents, addresses)
@@ -105,13 +106,13 @@ def for_cpu(loops: Sequence[Loop], stage: Stage, program: Program, cpu: Cpu) -> 
     lanes = min(lanes, max(cpu.vector_bytes, 32))  # IREE's masked remainder costs compile time for each lane
     grain = _power_of_two_below(min(max(2**19 // program.cost, 4096), 32768))
     length = extents[column]
-    short_rows = len(loops) > 1 and not (isinstance(length, int) and length >= _LONG_ROW)
+    short_rows = len(loops) > 1 and (any_length or not isinstance(length, int) or length < _LONG_ROW)
     reasons = {
         "a branch or loop in the body": program.has_control_flow,
         "a small inner axis": bool(small),
         "a transposed operand": crossing is not None,
         "strided, reversed or packed operands": not _is_regular(stage, extents),
-        "short rows": short_rows,
+        "rows that may be short": short_rows,
     }
     if not any(reasons.values()):
         group = [1] * (len(loops) - 2) + [8] * (len(loops) > 1) + [grain]

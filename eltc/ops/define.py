@@ -15,8 +15,22 @@ from eltc.scalar.casts import widen
 from eltc.scalar.values import Value
 
 Decorator = Callable[[Callable[..., Any]], Kernel]
-# Integers that choose the code, so that they are never run-time values.
-_STATIC = ("axes", "axis", "block_size", "count", "key", "saturate", "reciprocal")
+# Parameters that choose the code, so that they are never run-time values.
+_STATIC = (
+    "axes",
+    "axis",
+    "block_size",
+    "count",
+    "container",
+    "dtype",
+    "key",
+    "precision",
+    "saturate",
+    "reciprocal",
+    "source",
+    "destination",
+    "approximate",
+)
 
 
 def operation(

@@ -81,12 +81,13 @@ def checked_type(op: str, what: str, given: OperandType, accepted: Sequence[DTyp
     return strong(given)
 
 
-def _zero_point_type(op: str, given: OperandType, code: DType) -> DType:
+def _typing(op: str, first: tuple[DType, DType], zero_point: OperandType, code: DType, result: DType) -> Typing:
+    """A zero point that is a number must fit the code. An array of them keeps its type, and is clamped."""
     if code in dtypes.FLOAT8:
-        checked_type(op, "zero_point", given, (*dtypes.NUMBERS, code))
-        return F32
-    checked_type(op, "zero_point", given, (*dtypes.INTEGERS, *dtypes.SUB_BYTE))
-    return code if given is int else strong(given)
+        checked_type(op, "zero_point", zero_point, (*dtypes.NUMBERS, code))
+        return Typing((*first, F32), result, _FITS)
+    own = checked_type(op, "zero_point", zero_point, (*dtypes.INTEGERS, *dtypes.SUB_BYTE))
+    return Typing((*first, own), result, _FITS, (*first, code))
 
 
 def _quantize_rule(types: Sequence[OperandType], attrs: Attrs) -> Typing:
@@ -99,7 +100,7 @@ def _quantize_rule(types: Sequence[OperandType], attrs: Attrs) -> Typing:
     precision = checked_type(
         "quantize", "precision", dtypes.canonical(attrs.get("precision", precision)), dtypes.FLOATS
     )
-    return Typing((precision, precision, _zero_point_type("quantize", zero_point, code)), code, _FITS)
+    return _typing("quantize", (precision, precision), zero_point, code, code)
 
 
 def _exact_zero_point(zero_point: Array, code: DType) -> Array:
@@ -172,7 +173,7 @@ def _dequantize_rule(types: Sequence[OperandType], attrs: Attrs) -> Typing:
     code = checked_type("dequantize", "q", q, CODES)
     checked_type("dequantize", "scale", scale, dtypes.NUMBERS)
     result = checked_type("dequantize", "dtype", dtypes.canonical(attrs.get("dtype", F32)), dtypes.FLOATS)
-    return Typing((code, F32, _zero_point_type("dequantize", zero_point, code)), result, _FITS)
+    return _typing("dequantize", (code, F32), zero_point, code, result)
 
 
 def _dequantize(

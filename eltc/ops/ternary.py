@@ -27,6 +27,8 @@ FAMILY = "ternary"
 def _where_rule(types: Sequence[OperandType], attrs: Attrs) -> Typing:
     promote(types[:1], {})
     dtype = promote(types[1:], attrs)
+    if dtype == dtypes.BF16 and "dtype" not in attrs and types[1] is float:
+        dtype = dtypes.F32  # as in np.where, which does this only for a number in the first place
     return Typing((BOOL, dtype, dtype), dtype)
 
 
