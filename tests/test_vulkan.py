@@ -73,8 +73,9 @@ def test_data_never_crosses_unasked(vulkan):
     d = eltc.to_device(X)
     with pytest.raises(eltc.TargetError, match=r"np\.asarray"):
         eltc.add(d, d, target="cpu")
-    with pytest.raises(TypeError):
-        np.add(d, d)
+    for use in (lambda: np.add(d, d), lambda: bool(d), lambda: d == d, lambda: d + 1):
+        with pytest.raises(TypeError):
+            use()
     with pytest.raises(eltc.TargetError, match="not a device"):
         eltc.to_device(X, "cpu")
     with pytest.raises(eltc.DeviceError, match="no device vulkan:99; this machine has vulkan:0"):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from eltc import dtypes
 from eltc.dtypes import Array, DType
-from eltc.errors import ArgumentError, DeviceError
+from eltc.errors import ArgumentError, CallError, DeviceError
 from eltc.runtime import vulkan
 from eltc.runtime.arrays import as_array, as_bytes
 
@@ -55,6 +55,12 @@ class DeviceArray:
         array = np.empty(self._shape, self._dtype)
         self._allocation.device.download(self._allocation, as_bytes(array))
         return array if dtype is None else array.astype(dtype, copy=False)
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise CallError("a DeviceArray has no operators; pass it to a kernel such as eltc.add, or to np.asarray")
+
+    __bool__ = __eq__ = __ne__ = __getitem__ = __add__ = __sub__ = __mul__ = __truediv__ = _refuse
+    __hash__ = object.__hash__
 
     def __reduce__(self) -> tuple[Any, ...]:
         return to_device, (np.asarray(self), self.device)

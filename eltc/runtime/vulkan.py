@@ -75,7 +75,7 @@ def abilities_of(index: int | None = None) -> Abilities:
 
 def device_named(target: str) -> Device:
     name, index = split_target(target) if isinstance(target, str) else ("", None)
-    if not name.startswith("vulkan"):
+    if name != "vulkan":
         raise TargetError(f'{target!r} is not a device; accepted: "vulkan", or "vulkan:N" for device N')
     return device(index)
 
