@@ -93,7 +93,10 @@ class Parameters:
     def __init__(self, function: Callable[..., Any], name: str):
         self._name = name
         try:
-            self.signature = inspect.signature(function)
+            self.signature = inspect.signature(function, follow_wrapped=False)
+            # A wrapper that only passes its arguments on has those of what it wraps.
+            if all(p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD) for p in self.signature.parameters.values()):
+                self.signature = inspect.signature(function)
         except ValueError:  # a ufunc, or another callable written in C
             self.signature = inspect.signature(lambda *operands: None)
         every = self.signature.parameters.values()

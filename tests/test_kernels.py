@@ -1,6 +1,7 @@
 """`jit`: arguments, what may stand inside a kernel, options and errors."""
 
 import dataclasses
+import functools
 import inspect
 import math
 
@@ -268,3 +269,8 @@ def test_a_method_is_a_kernel_of_its_instance():
 
 def test_a_new_row_length_does_not_recompile():
     assert len({blend.mlir(np.zeros((50, n)), np.zeros(n)) for n in (33, 100, 5000)}) == 1
+
+
+def test_a_decorator_may_supply_an_argument():
+    doubled = functools.wraps(blend.__wrapped__)(lambda x: blend.__wrapped__(x, x, 2.0))
+    assert_same(eltc.jit(doubled).reference(A), doubled(A))

@@ -245,5 +245,7 @@ def evaluate(expr: str, variables: Mapping[str, Any] | None = None, /, **names: 
             "or in a mapping, since none is taken from the caller"
         )
     values = [names.pop(name) if name in names else variables[name] for name in used]
+    if "dtype" in names:
+        raise ArgumentError('evaluate: there is no option dtype; write astype(x, "float64") in the expression')
     options = {name: names[name] for name in ("out", "target", "order") if name in names}
     return (fast if names.get("fast") else exact)(*values, **options)

@@ -28,8 +28,10 @@ def as_array(value: Any, where: str) -> Array:
     try:
         if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
             return np.asarray(value)
-        if str(getattr(value, "dtype", "")) == "torch.bfloat16":  # NumPy's DLPack import lacks the type
-            return np.from_dlpack(value.view(sys.modules["torch"].int16)).view("bfloat16")
+        if (torch := sys.modules.get("torch")) is not None and isinstance(value, torch.Tensor):
+            value, name = value.resolve_neg(), str(value.dtype).removeprefix("torch.")  # DLPack drops a lazy sign
+            if name in ("bfloat16", "float8_e4m3fn", "float8_e5m2"):  # NumPy's DLPack import lacks these
+                return np.from_dlpack(value.view(torch.int16 if name == "bfloat16" else torch.int8)).view(name)
         try:
             return np.from_dlpack(value)
         except (BufferError, RuntimeError, TypeError):  # such as JAX's bfloat16, which its own conversion has
