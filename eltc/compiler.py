@@ -71,12 +71,12 @@ def compile_module(module: Context, target: Target) -> bytes:
     arguments = flags(target)
     key = hashlib.sha256("\n".join([version(), *arguments, fingerprint(module)]).encode()).hexdigest()
     if (bytecode := cache.read(key)) is None:
-        bytecode = _run(render(module), arguments, target)
+        bytecode = _run(module, arguments, target)
         cache.write(key, bytecode)
     return bytecode
 
 
-def _run(mlir: str, arguments: list[str], target: Target) -> bytes:
+def _run(module: Context, arguments: list[str], target: Target) -> bytes:
     import tempfile  # only here: a call that the disk cache serves never pays for it
 
     try:
@@ -91,7 +91,7 @@ def _run(mlir: str, arguments: list[str], target: Target) -> bytes:
                 env=environment,
             ) as process:
                 try:
-                    bytecode, messages = process.communicate(mlir.encode())
+                    bytecode, messages = process.communicate(render(module).encode())  # while the compiler starts
                 except BaseException:
                     process.kill()
                     process.wait()

@@ -22,7 +22,9 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def runs(monkeypatch):
     seen = []
-    monkeypatch.setattr(compiler, "_run", lambda mlir, flags, target: seen.append(mlir) or repr((mlir, flags)).encode())
+    monkeypatch.setattr(
+        compiler, "_run", lambda module, flags, target: seen.append(module) or repr((module, flags)).encode()
+    )
     return seen
 
 

@@ -16,9 +16,10 @@ import numpy as np
 import pytest
 
 import eltc
+from eltc.runtime.team import Team
 from support.arrays import assert_same
 
-PRELUDE = "import os, sys, numpy as np, eltc\nx = np.arange(4_000_000, dtype='f4')\n"
+PRELUDE = "import os, sys, numpy as np, eltc\nx = np.arange(8_000_000, dtype='f4')\n"
 
 
 @eltc.jit
@@ -82,10 +83,10 @@ def test_fork_and_each_start_method(tmp_path):
             return x + x
 
         def work(kernel):
-            return float(kernel(x)[-1])
+            return float(kernel(x)[-1] + kernel(x[:1_000_000])[0])
 
         if __name__ == "__main__":
-            double(x)
+            double(x), double(x[:1_000_000])
             if (child := os.fork()) == 0:
                 sys.exit(int(work(double) != 2 * x[-1]))
             print(os.waitpid(child, 0)[1])
@@ -95,7 +96,7 @@ def test_fork_and_each_start_method(tmp_path):
     """
     assert run_script(tmp_path, body, ELTC_NUM_THREADS="2", PYTHONWARNINGS="ignore").split() == [
         "0",
-        *["7999998.0"] * 3,
+        *["15999998.0"] * 3,
     ]
 
 
@@ -181,3 +182,38 @@ def test_ctrl_c_during_a_compile_leaves_nothing(tmp_path):
         process.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
     assert not Path(f"/proc/{compilers[0]}").exists() and not list(scratch.iterdir())
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_a_team_shares_a_short_call(monkeypatch, threads):
+    monkeypatch.setenv("ELTC_NUM_THREADS", str(threads))
+    kernel, built = eltc.jit(affine), eltc.compile(affine.export("float32[n,3]", "float32[3]"))["affine"]
+    for shape in [(1_000_003,), (333_337, 3), (101, 9001)]:
+        x = np.arange(np.prod(shape), dtype="f4").reshape(shape)
+        k, right = x[1].copy(), x * x[1] + 1
+        assert_same(kernel(x, k), right)
+        if shape[-1] == 3:
+            assert_same(built(x, k), right)
+        assert_same(kernel(x, k, out=x), right)
+    assert sum(thread.name == "eltc" for thread in threading.enumerate()) >= threads - 1
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_team_outlasts_an_interrupt_and_no_part_outlasts_the_call(failing):
+    team, started, finished = Team(2), threading.Event(), []
+
+    def invoke(error, part, _):
+        if part:
+            started.set()
+            time.sleep(0.05)
+        started.wait()
+        finished.append(part)
+        if error and part == failing:
+            raise error
+
+    error = RuntimeError if failing else KeyboardInterrupt
+    with pytest.raises(error):
+        team.run(invoke, error, [0, 1], None)
+    assert sorted(finished) == [0, 1]
+    team.run(invoke, None, [0, 1], None)
+    assert len(finished) == 4

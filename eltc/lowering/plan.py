@@ -216,7 +216,6 @@ def _schedule(result: Plan, loops: Sequence[Loop], whole: Stage, target: Target)
         if target.vulkan is not None:
             if not result.exported:
                 extents, stage = generalize(loops, stage, schedule.gpu_static_axes(loops, stage), result.sizes, 12)
-            result.slabs = find_slabs(extents, stage, embedded_constants=result.exported) if alone else None
             result.dispatches += (Dispatch(*part) for part in schedule.for_gpu(extents, stage, program, target.vulkan))
         else:
             assert target.cpu is not None
@@ -226,6 +225,7 @@ def _schedule(result: Plan, loops: Sequence[Loop], whole: Stage, target: Target)
             result.dispatches.append(Dispatch(extents, stage, chosen))
             if isinstance(chosen, schedule.Tiled) and chosen.row is not None and chosen.tile[chosen.row] > 1:
                 overwritable = False  # such tiles always overlap at the edges
+    result.slabs = find_slabs(extents, stage, embedded_constants=result.exported) if alone else None
     result.in_place = _read_where_written(whole) if overwritable else frozenset()
 
 

@@ -1,4 +1,4 @@
-"""Finds out whether a dispatch can run on one part of its arrays at a time, as a GPU needs for large ones."""
+"""Finds out whether a dispatch can run on one part of its arrays at a time, for threads, or for a GPU's limit."""
 
 from __future__ import annotations
 

@@ -17,13 +17,11 @@ from eltc.runtime.device_array import DeviceArray
 from eltc.runtime.host import deliver
 from eltc.runtime.pool import allocator
 from eltc.runtime.program import Program
-from eltc.runtime.recipe import Recipe
+from eltc.runtime.recipe import Recipe, Slab
 from eltc.runtime.vulkan import Allocation, Device, reported
 
 _OFFSET_ALIGNMENT = 256  # the most that Vulkan lets a device ask for
 _MAX_RANGE = 2**31 - _OFFSET_ALIGNMENT  # shaders count in 32 bits
-
-Slab = tuple[list[tuple[int, int]], Sequence[int]]  # each buffer's offset and length, and the sizes
 
 
 class GpuLaunch:
@@ -63,7 +61,7 @@ class GpuLaunch:
         for allocation, (offset, length) in zip(bound, ranges):
             arguments.push_ref(allocation.buffer.ref)
             arguments.push_int(offset)
-            arguments.push_int(length)
+            arguments.push_int(max(-(-length // 16) * 16, 16))  # whole vectors, for which every allocation has room
         for number in (*sizes, 0):
             arguments.push_int(number)
         arguments.push_ref(wait.ref)
@@ -84,12 +82,9 @@ class GpuLaunch:
 
 
 def _slabs(recipe: Recipe, lengths: Sequence[int], device: Device) -> Iterator[Slab]:
-    def padded(length: int) -> int:
-        return max(-(-length // 16) * 16, 16)
-
     limit = min(device.abilities.max_buffer_range, _MAX_RANGE)
     if max(lengths) <= limit:
-        yield [(0, padded(length)) for length in lengths], recipe.sizes
+        yield [(0, length) for length in lengths], recipe.sizes
         return
     steps = recipe.slabs.steps if recipe.slabs else [0] * len(lengths)
     granule = _OFFSET_ALIGNMENT // math.gcd(_OFFSET_ALIGNMENT, *steps)
@@ -99,8 +94,6 @@ def _slabs(recipe: Recipe, lengths: Sequence[int], device: Device) -> Iterator[S
             f"{recipe.name}: an array of {max(lengths)} bytes is more than the {limit} that {device.name} binds, "
             "and this kernel does not walk it in order; call it on parts of the array"
         )
-    sizes, total = list(recipe.sizes), recipe.sizes[recipe.slabs.size]
+    total = recipe.sizes[recipe.slabs.size]
     for first in range(0, total, count):
-        sizes[recipe.slabs.size] = min(count, total - first)
-        ends = [min(n - first * step, count * step) if step else n for n, step in zip(lengths, steps)]
-        yield [(first * step, padded(end)) for step, end in zip(steps, ends)], tuple(sizes)
+        yield recipe.slab(first, min(count, total - first), lengths)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import operator
 import os
 from collections.abc import Sequence
@@ -12,6 +14,7 @@ import iree.runtime as ireert
 from eltc import dtypes
 from eltc.dtypes import Array
 from eltc.errors import ArgumentError
+from eltc.runtime import team
 from eltc.runtime.arrays import Reading, addresses, memory_at
 from eltc.runtime.pool import allocator
 from eltc.runtime.process import Cache
@@ -20,6 +23,8 @@ from eltc.runtime.recipe import Layout, Recipe
 
 _MAX_THREADS = 64  # IREE's own limit
 _THREADED_WORK = 6_000_000  # about 100 µs on one core; waking the others takes a third of that
+_HEAD_START = 1_200_000  # the work that the caller does while the others wake
+_MAX_TEAM_WORK = 60_000_000  # beyond this, IREE's balancing of the load is worth its slower start
 _MAX_LISTS = 16
 _MEMORY = int(ireert.MemoryType.HOST_LOCAL) | int(ireert.MemoryType.DEVICE_VISIBLE)
 _USAGE = int(ireert.BufferUsage.DEFAULT)
@@ -54,8 +59,12 @@ class HostLaunch:
     """
 
     def __init__(self, program: Program, recipe: Recipe, readings: Sequence[Reading], outs: Sequence[Any]):
-        self._device = cpu_device(threads_for(recipe.work))
+        threads = threads_for(recipe.work)
+        self._cuts = _cuts(recipe, threads)
+        self._device = cpu_device(1 if self._cuts else threads)
         self._invoke, self._function = program.entry(recipe.entry, self._device)
+        if self._cuts:
+            self._invoke = functools.partial(team.team_of(threads).run, self._invoke)
         self._recipe, self._readings = recipe, readings
         scratch = [Layout(dtypes.U8, (length,), (0,)) for length in recipe.scratch]
         self._allocators = [allocator(layout) for layout in (*recipe.results, *scratch)]
@@ -92,16 +101,38 @@ class HostLaunch:
                     overwrites = True
             spans.append((start, length))
         spans += zip(starts[count + len(recipe.results) :], recipe.scratch)
-        arguments = ireert.VmVariantList(len(spans) + len(recipe.sizes) + 1)
-        wrap = self._device.allocator.import_host_allocation
-        for start, length in spans:
-            arguments.push_ref(wrap(memory_at(start, max(length, 1)), _MEMORY, _USAGE).ref)
-        for number in (*recipe.sizes, int(overwrites)):
-            arguments.push_int(number)
+        if self._cuts:
+            arguments = []
+            for first, end in itertools.pairwise(self._cuts):
+                ranges, sizes = recipe.slab(first, end - first, [length for _, length in spans])
+                parts = [(start + offset, length) for (start, _), (offset, length) in zip(spans, ranges)]
+                arguments.append(self._list(parts, sizes, overwrites))
+        else:
+            arguments = self._list(spans, recipe.sizes, overwrites)
         if len(self._lists) >= _MAX_LISTS:
             self._lists.clear()
         self._lists[starts] = arguments
         return arguments
+
+    def _list(self, spans: Sequence[tuple[int, int]], sizes: Sequence[int], overwrites: bool) -> Any:
+        arguments = ireert.VmVariantList(len(spans) + len(sizes) + 1)
+        wrap = self._device.allocator.import_host_allocation
+        for start, length in spans:
+            arguments.push_ref(wrap(memory_at(start, max(length, 1)), _MEMORY, _USAGE).ref)
+        for number in (*sizes, int(overwrites)):
+            arguments.push_int(number)
+        return arguments
+
+
+def _cuts(recipe: Recipe, threads: int) -> list[int]:
+    """Where a team's shares of the outermost loop start and end. Empty for a call that a team does not suit."""
+    if recipe.slabs is None or not 1 < threads <= team.MAX_THREADS or recipe.work > _MAX_TEAM_WORK:
+        return []
+    total = recipe.sizes[recipe.slabs.size]
+    granule = 64 if total >= 4096 else 1  # so that no two threads write one cache line
+    share = total * (recipe.work - _HEAD_START) // (recipe.work * threads) // granule * granule
+    starts = [(total - share * i) // granule * granule for i in reversed(range(1, threads))]
+    return [0, *starts, total] if share >= 8 else []
 
 
 def deliver(result: Array, out: Array | None) -> Array:

@@ -15,6 +15,7 @@ from eltc.runtime.device_array import DeviceArray
 
 # Takes the arrays that the code reads and those given as `out=`, and returns the results.
 Launch: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
+Slab: TypeAlias = tuple[list[tuple[int, int]], Sequence[int]]  # each buffer's offset and length, and the sizes
 
 
 class Layout(NamedTuple):
@@ -41,7 +42,7 @@ class Layout(NamedTuple):
 
 
 class Slabs(NamedTuple):
-    """How to run code on part of its outermost loop, for buffers beyond what a GPU binds at once."""
+    """How to run code on part of its outermost loop, for a thread, or for buffers beyond what a GPU binds."""
 
     size: int  # which of the recipe's sizes counts that loop
     steps: Sequence[int]  # for each buffer, the bytes that one count moves; 0 where it is read whole
@@ -59,6 +60,12 @@ class Recipe(NamedTuple):
     work: int
     overwritable: frozenset[int]  # inputs that the result may be written exactly over
     slabs: Slabs | None
+
+    def slab(self, first: int, count: int, lengths: Sequence[int]) -> Slab:
+        """For `count` steps of the outermost loop from `first` on, in buffers of these lengths."""
+        assert self.slabs is not None
+        ranges = [(first * step, count * step if step else n) for n, step in zip(lengths, self.slabs.steps)]
+        return ranges, [count if i == self.slabs.size else size for i, size in enumerate(self.sizes)]
 
     @property
     def is_empty(self) -> bool:
