@@ -9,8 +9,7 @@ from support.arrays import assert_same, check, every_value
 
 
 def all_pairs(code):
-    """Twice over, which is large enough for a fit."""
-    return [np.tile(grid.ravel(), 2) for grid in np.meshgrid(every_value(code), every_value(code))]
+    return [grid.ravel() for grid in np.meshgrid(every_value(code), every_value(code))]
 
 
 def add(scales, zeros=(120, 131, 127), code="uint8", op=eltc.add, activation=None):
@@ -51,7 +50,7 @@ def test_other_numbers_do_not_use_an_earlier_fit():
     for scale in (0.0317, 0.05, 0.0317):
         check(requantize, q, scale)
     with pytest.raises(eltc.ArgumentError, match="positive"):
-        requantize(q[1:], -1.0)
+        requantize(q[::-1], -1.0)
 
 
 def test_an_export_is_fitted_when_it_is_built(target):

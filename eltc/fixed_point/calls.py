@@ -15,7 +15,7 @@ from eltc.runtime.device_array import DeviceArray, to_device
 from eltc.runtime.process import Cache
 from eltc.specialize import Prepared, Specialization
 
-_WORTH_A_FIT = 1 << 17  # elements; a fit takes tens of milliseconds, once for each set of parameters
+_WORTH_A_FIT = 1 << 16  # elements; a fit takes tens of milliseconds, once for each set of parameters
 _fits: Cache[tuple[Rewrite, Static], tuple[Array | None]] = Cache(256)
 
 

@@ -135,7 +135,8 @@ def for_cpu(loops: Sequence[Loop], stage: Stage, program: Program, cpu: Cpu, *, 
     others = [axis for axis in range(len(loops)) if axis != column and axis not in small]
     row = crossing if crossing is not None else others[-1] if others else None
     columns = max(_power_of_two_below(grain // folded), tile[column])
-    block = (64, min(columns, 256)) if crossing is not None else (0, columns)
+    # Runs of 1,024 let the prefetcher work, and 64 of them still fit a core's cache.
+    block = (64, min(columns, 1024)) if crossing is not None else (0, columns)
     reason = next(reason for reason, holds in reasons.items() if holds)
     return Choice(Tiled(tuple(tile), column, row, block, reason), static)
 
