@@ -37,18 +37,14 @@ def load(path: str | os.PathLike[str], *, target: str | None = None) -> Module:
     return _opened(builds[best], best, index)
 
 
-def _is_vulkan(build: Artifact) -> bool:
-    return bool(build.manifest["requires"]["architecture"] == "vulkan")
-
-
 def _merit(build: Artifact) -> tuple[bool, int]:
-    return not _is_vulkan(build), len(build.manifest["requires"]["features"])
+    return not build.is_vulkan, len(build.manifest["requires"]["features"])
 
 
 def _for_target(builds: dict[Path, Artifact], name: str, path: Path) -> dict[Path, Artifact]:
     """The builds with this name. Failing that, "cpu" and "vulkan" mean any build of their kind."""
     named = {file: build for file, build in builds.items() if build.manifest["target"]["name"] == name}
-    alike = {file: build for file, build in builds.items() if name == ("vulkan" if _is_vulkan(build) else "cpu")}
+    alike = {file: build for file, build in builds.items() if name == ("vulkan" if build.is_vulkan else "cpu")}
     if not named and not alike:
         present = ", ".join(build.manifest["target"]["name"] for build in builds.values())
         raise ArtifactError(f"{path} has no build for target {name}; it has {present}")
@@ -58,7 +54,7 @@ def _for_target(builds: dict[Path, Artifact], name: str, path: Path) -> dict[Pat
 def _opened(build: Artifact, path: Path, index: int | None) -> Module:
     try:
         module = Module(build, index)
-        module._program().context(vulkan.device(index).hal if _is_vulkan(build) else cpu_device(1))
+        module._program().context(vulkan.device(index).hal if build.is_vulkan else cpu_device(1))
     except (RuntimeError, ValueError) as error:
         problem = (
             f"{path} was built with IREE {build.manifest['iree']}, and the installed IREE cannot load it "

@@ -21,7 +21,7 @@ from eltc.lowering.render import render
 from eltc.lowering.unfold import Slot
 from eltc.runtime import launch, processor, vulkan
 from eltc.runtime.arrays import Reading, View
-from eltc.runtime.device_array import DeviceArray, home
+from eltc.runtime.device_array import home, to_device
 from eltc.runtime.process import Cache
 from eltc.runtime.program import Program
 from eltc.runtime.recipe import check_outs, order_of
@@ -93,9 +93,7 @@ class Specialization:
         device = None if cpu else vulkan.device(self._device_index)
 
         def placed(array: Array) -> Any:
-            return (
-                array if device is None else DeviceArray(device.upload(array.view(np.uint8)), array.dtype, array.shape)
-            )
+            return array if device is None else to_device(array, device.name)
 
         by_role = {
             role: [b for b in self.code.buffers if b.role == role] for role in ("argument", "numbers", "constant")

@@ -25,6 +25,10 @@ class Artifact(NamedTuple):
     data: bytes
     manifest: dict[str, Any]
 
+    @property
+    def is_vulkan(self) -> bool:
+        return bool(self.manifest["requires"]["architecture"] == "vulkan")
+
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()

@@ -153,7 +153,7 @@ class Function:
         recipe = self._interface.recipe(name, name, dimensions.values, dimensions.resolve)
         check_outs(name, outs, [(layout.dtype, layout.shape) for layout in recipe.results])
         resident = home(name, [*arrays, *outs])
-        on_gpu = module._artifact.manifest["requires"]["architecture"] == "vulkan"
+        on_gpu = module._artifact.is_vulkan
         if resident and not on_gpu:
             raise TargetError(
                 f"{name} is built for {module.target}, but an array is on {resident.name}; copy it with np.asarray"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from eltc import symbolic
 from eltc.dtypes import Array, DType
 from eltc.errors import ArgumentError, DTypeError, ShapeError
 from eltc.runtime.arrays import stored_order
@@ -31,10 +32,8 @@ class Layout(NamedTuple):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        strides, step = [0] * len(self.shape), self.dtype.itemsize
-        for axis in reversed(self.order):
-            strides[axis], step = step, step * max(self.shape[axis], 1)
-        return tuple(strides)
+        elements = symbolic.dense_strides(tuple(max(n, 1) for n in self.shape), self.order)
+        return tuple(symbolic.estimate(stride) * self.dtype.itemsize for stride in elements)
 
     def describes(self, array: Array) -> bool:
         """Whether a kernel can write this result straight into `array`."""
