@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.records import Measurement, Settings
-from eltc import compiler, targets
+from eltc.backends import targets
+from eltc.compiler import iree
 
 _MOST_ROUNDS = 3
 _USUAL_STEPS = 10  # of three ops each
@@ -47,7 +48,7 @@ def _seconds_printed_by(program: str, cache: Path) -> float:
 
 
 def _bare_compile_seconds(mlir: Path) -> float:
-    command = [str(compiler.executable()), str(mlir), *compiler.flags(targets.resolve("cpu")[0])]
+    command = [str(iree.executable()), str(mlir), *iree.flags(targets.resolve("cpu")[0].backend)]
     start = time.perf_counter()
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter() - start

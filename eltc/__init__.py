@@ -1,9 +1,15 @@
-"""eltc: fused elementwise kernels with NumPy's bits, on CPUs and Vulkan."""
+"""eltc: fused elementwise kernels with NumPy's bits, on CPUs and Vulkan.
+
+Names are imported when they are first used, so a program that only loads artifacts never loads the tracer.
+"""
+
+# ruff: noqa: F405
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from eltc.errors import (
+from eltc import frontends  # noqa: F401, which registers the arrays of other libraries
+from eltc.base.errors import (
     ArgumentError,
     ArtifactError,
     CompileError,
@@ -14,98 +20,7 @@ from eltc.errors import (
     TargetError,
     TraceError,
 )
-from eltc.exporting import Export, compile
-from eltc.frontends.expression import evaluate
-from eltc.kernel import Kernel, jit
-from eltc.loading import load
-from eltc.ops.activations import hardsigmoid, hardswish, identity, leaky_relu, prelu, relu
-from eltc.ops.arithmetic import (
-    add,
-    copysign,
-    divide,
-    euclidean_divide,
-    floor_divide,
-    fmod,
-    maximum,
-    minimum,
-    multiply,
-    power,
-    remainder,
-    squared_difference,
-    subtract,
-    trunc_divide,
-)
-from eltc.ops.comparison import equal, greater, greater_equal, less, less_equal, not_equal
-from eltc.ops.elementary import (
-    arccos,
-    arcsin,
-    arctan,
-    arctan2,
-    cos,
-    cosh,
-    erf,
-    erfc,
-    exp,
-    exp2,
-    expm1,
-    hypot,
-    log,
-    log1p,
-    log2,
-    log10,
-    sin,
-    sinh,
-    tan,
-    tanh,
-)
-from eltc.ops.layout import relayout, transpose
-from eltc.ops.logic import (
-    bitwise_and,
-    bitwise_or,
-    bitwise_xor,
-    invert,
-    left_shift,
-    logical_and,
-    logical_not,
-    logical_or,
-    logical_xor,
-    right_shift,
-)
-from eltc.ops.nary import add_n, max_n, mean_n, min_n, prod_n
-from eltc.ops.packing import pack, unpack
-from eltc.ops.quantization import dequantize, quantize
-from eltc.ops.smooth_activations import elu, gelu, mish, sigmoid, softplus, swish
-from eltc.ops.ternary import clip, fma, multiply_add, subtract_multiply, where
-from eltc.ops.unary import (
-    abs,
-    astype,
-    ceil,
-    degrees,
-    floor,
-    isfinite,
-    isinf,
-    isnan,
-    negative,
-    radians,
-    reciprocal,
-    rint,
-    sign,
-    signbit,
-    sqrt,
-    square,
-    trunc,
-)
-from eltc.quant import Quant, quantized
-from eltc.runtime.device_array import DeviceArray, to_device
-from eltc.runtime.module import Module
-from eltc.runtime.vulkan import synchronize
 from eltc.version import __version__
-
-if TYPE_CHECKING:
-    from eltc import onnx as onnx
-
-mod = remainder
-clamp = clip
 
 # fmt: off
 __all__ = [  # noqa: RUF022
@@ -126,8 +41,43 @@ __all__ = [  # noqa: RUF022
 ]
 # fmt: on
 
+# The module of each name that is not an op.
+_MODULES = {
+    "DeviceArray": "runtime.device_array",
+    "Export": "api.exports",
+    "Kernel": "api.kernel",
+    "Module": "runtime.module",
+    "Quant": "api.quantized",
+    "compile": "api.compiling",
+    "evaluate": "frontends.expression",
+    "jit": "api.kernel",
+    "load": "api.loading",
+    "quantized": "api.quantized",
+    "synchronize": "runtime.vulkan",
+    "to_device": "runtime.vulkan",
+}
 
-def __getattr__(name: str) -> Any:
-    if name == "onnx":  # an extra, so it is imported only when it is asked for
-        return importlib.import_module("eltc.onnx")
-    raise AttributeError(f"module 'eltc' has no attribute {name!r}")
+if TYPE_CHECKING:
+    from eltc import onnx as onnx
+    from eltc.api.compiling import compile
+    from eltc.api.exports import Export
+    from eltc.api.kernel import Kernel, jit
+    from eltc.api.loading import load
+    from eltc.api.ops import *  # noqa: F403
+    from eltc.api.quantized import Quant, quantized
+    from eltc.frontends.expression import evaluate
+    from eltc.runtime.device_array import DeviceArray
+    from eltc.runtime.module import Module
+    from eltc.runtime.vulkan import synchronize, to_device
+else:
+
+    def __getattr__(name):
+        if name == "onnx":  # an extra
+            return importlib.import_module("eltc.onnx")
+        if name not in __all__:
+            raise AttributeError(f"module 'eltc' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"eltc.{_MODULES.get(name, 'api.ops')}"), name)
+        return value
+
+    def __dir__():
+        return [*__all__, "onnx"]

@@ -9,8 +9,9 @@ import pytest
 os.environ["ELTC_CACHE_DIR"] = os.environ.get("ELTC_TEST_CACHE_DIR", str(Path(__file__).parent.parent / ".eltc_cache"))
 os.environ.pop("ELTC_TARGET", None)
 
-from eltc import compiler
+from eltc.compiler import iree
 from eltc.runtime import vulkan as vulkan_runtime
+from support.effort import EXHAUSTIVE
 
 
 @pytest.fixture
@@ -29,9 +30,15 @@ def target(request):
 def compilations(monkeypatch):
     """A list that grows by one for each module that is compiled or read from the disk cache."""
     seen = []
-    compile_module = compiler.compile_module
-    monkeypatch.setattr(compiler, "compile_module", lambda *args: seen.append(args) or compile_module(*args))
+    compile_module = iree.compile_module
+    monkeypatch.setattr(iree, "compile_module", lambda *args: seen.append(args) or compile_module(*args))
     return seen
+
+
+def pytest_collection_modifyitems(config, items):
+    if not EXHAUSTIVE:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("exhaustive")])
+        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -12,8 +12,13 @@ import numpy as np
 import pytest
 
 import eltc
-from eltc import compiler, exporting, targets
-from eltc.runtime import artifact, processor
+from eltc.api.building import lowered
+from eltc.api.exports import from_source
+from eltc.backends import targets
+from eltc.compiler import iree
+from eltc.runtime import artifact
+from eltc.runtime.cpu import processor
+from eltc.runtime.manifest import FORMAT, Requirements
 from support.arrays import assert_same, ordinary
 from support.released import CALLS, EXPORTS, preprocess
 
@@ -153,16 +158,16 @@ def _repacked(path, destination, change=lambda bytecode: bytecode, **entries):
     with zipfile.ZipFile(stream, "a") as archive:
         archive.start_dir = archive.filelist.pop().header_offset
         archive.comment = b""
-    destination.write_bytes(artifact.pack(change(stream.getvalue()), build.manifest | entries).data)
+    destination.write_bytes(artifact.pack(change(stream.getvalue()), build.manifest._replace(**entries)).data)
     return destination
 
 
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"format": 2}, "format 2.*newer eltc"),
-        ({"requires": {"architecture": "riscv64", "features": []}}, "riscv64 architecture"),
-        ({"requires": {"architecture": processor.architecture(), "features": ["amx"]}}, "CPU features amx"),
+        ({"format": FORMAT + 1}, f"format {FORMAT + 1}.*newer eltc"),
+        ({"requires": Requirements("riscv64", ())}, "riscv64 architecture"),
+        ({"requires": Requirements(processor.architecture(), ("amx",))}, "CPU features amx"),
     ],
 )
 def test_what_this_machine_cannot_run_is_refused(saved, tmp_path, entries, message):
@@ -172,14 +177,14 @@ def test_what_this_machine_cannot_run_is_refused(saved, tmp_path, entries, messa
 
 def test_a_missing_vulkan_feature_is_refused(saved, tmp_path, vulkan):
     with pytest.raises(eltc.ArtifactError, match="Vulkan features int128"):
-        eltc.load(_repacked(saved, tmp_path / "m.vmfb", requires={"architecture": "vulkan", "features": ["int128"]}))
+        eltc.load(_repacked(saved, tmp_path / "m.vmfb", requires=Requirements("vulkan", ("int128",))))
 
 
 def test_files_that_are_not_artifacts(tmp_path):
     target, _ = targets.resolve("cpu")
-    mlir = exporting.mlir(EXPORTS[1:2], target).encode()
+    mlir = lowered(EXPORTS[1:2], target).mlir().encode()
     foreign = subprocess.run(
-        [compiler.executable(), "-", *compiler.flags(target)], input=mlir, capture_output=True, check=True
+        [iree.executable(), "-", *iree.flags(target.backend)], input=mlir, capture_output=True, check=True
     )
     (tmp_path / "foreign.vmfb").write_bytes(foreign.stdout)
     (tmp_path / "empty").mkdir()
@@ -202,8 +207,7 @@ def test_bytecode_from_another_iree_is_rebuilt_or_explained(saved, tmp_path, mon
     old = _from_another_iree(saved, tmp_path / "old.vmfb", monkeypatch)
     with pytest.warns(UserWarning, match=r"built with IREE 2\.0.*rebuilt"):
         assert_works(eltc.load(old))
-    monkeypatch.setitem(sys.modules, "eltc.compiler", None)
-    monkeypatch.delattr(eltc, "compiler")
+    monkeypatch.setitem(sys.modules, "eltc.api.building", None)
     with pytest.raises(eltc.ArtifactError, match="install eltc with its compiler"):
         eltc.load(old)
 
@@ -211,11 +215,11 @@ def test_bytecode_from_another_iree_is_rebuilt_or_explained(saved, tmp_path, mon
 def test_released_files_still_open():
     """These files are never built again."""
     builds = {path.name: artifact.read(path) for path in RELEASED.glob("*.vmfb")}
-    assert {build.manifest["format"] for build in builds.values()} == {1}
+    assert {build.manifest.format for build in builds.values()} == {1}
     assert_works(eltc.load(RELEASED))
-    assert_works(eltc.compile(*exporting.exports_of(builds["model.x86-64-v2.vmfb"].manifest)))
+    assert_works(eltc.compile(*(from_source(f.source) for f in builds["model.x86-64-v2.vmfb"].manifest.functions)))
     assert targets.resolve(RELEASED / "board.toml")[0].cpu.features == ("neon", "dotprod")
-    assert targets.resolve(RELEASED / "phone.toml")[0].max_bindings == 24
+    assert targets.resolve(RELEASED / "phone.toml")[0].backend.max_bindings == 24
 
 
 def test_a_folder_gives_the_cpu_build_first_or_the_one_named(vulkan, saved, tmp_path):

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from eltc.graph import OPS
+from eltc.ops import OPS
 
 ROOT = Path(__file__).parent.parent
 WITHOUT_THE_COMPILER = """

@@ -7,8 +7,9 @@ from multiprocessing import get_context
 import pytest
 
 import eltc
-from eltc import cache, compiler, exporting, targets
-from eltc.lowering.emit import emit_module
+from eltc.api.building import lowered
+from eltc.backends import targets
+from eltc.compiler import cache, iree
 
 KEY = "a" * 64
 
@@ -23,22 +24,19 @@ def folder(tmp_path, monkeypatch):
 def runs(monkeypatch):
     seen = []
     monkeypatch.setattr(
-        compiler, "_run", lambda module, flags, target: seen.append(module) or repr((module, flags)).encode()
+        iree, "_run", lambda module, flags, target: seen.append(module) or repr((module, flags)).encode()
     )
     return seen
 
 
 def build(kernel=eltc.abs, target="x86-64-v3"):
-    resolved, _ = targets.resolve(target)
-    return compiler.compile_module(
-        emit_module(exporting._functions([kernel.export("int32[n]", name="f")], resolved), resolved), resolved
-    )
+    return lowered([kernel.export("int32[n]", name="f")], targets.resolve(target)[0]).bytecode()
 
 
 def test_the_key_has_the_mlir_the_flags_and_the_version(runs, monkeypatch):
     assert build() == build() and len(runs) == 1
     assert len({build(), build(eltc.negative), build(target="x86-64-v2")}) == len(runs) == 3
-    monkeypatch.setattr(compiler, "version", lambda: "4.0")
+    monkeypatch.setattr(iree, "version", lambda: "4.0")
     build()
     assert len(runs) == 4
 

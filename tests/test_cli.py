@@ -16,12 +16,13 @@ import pytest
 from click.testing import CliRunner
 
 import eltc
-from eltc import dtypes, reference
+from eltc.base import dtypes
 from eltc.cli import main, npy, op_exports, samples
 from eltc.cli.comparison import Expectation
-from eltc.graph import OPS
-from eltc.runtime import processor
+from eltc.graph import reference
+from eltc.ops import OPS
 from eltc.runtime import vulkan as vulkan_runtime
+from eltc.runtime.cpu import processor
 
 ROOT = Path(__file__).parent.parent
 FOREIGN = "aarch64" if processor.architecture() != "aarch64" else "x86-64-v3"
@@ -317,7 +318,7 @@ def test_sweep_fails_on_a_mismatch(project, monkeypatch):
 def test_the_tolerance_follows_the_ops(function, fast, steps, accepted):
     graph, x = eltc.jit(function).export("float32[n]", name="f")._graph, np.float32([0.3, 0.7, 1.1])
     off = (reference.evaluate(graph, [x])[0].view(np.int32) + steps).view(np.float32)
-    assert (Expectation(graph, [x], fast=fast, on_gpu=False).mismatch([off]) is None) == accepted
+    assert (Expectation(graph, [x], fast=fast, error_factor=1).mismatch([off]) is None) == accepted
 
 
 @pytest.mark.parametrize(
@@ -330,7 +331,7 @@ def test_the_tolerance_follows_the_ops(function, fast, steps, accepted):
     ],
 )
 def test_exact_means_the_same_bits(x, wrong):
-    expected = Expectation(eltc.identity.export(f"{x.dtype}[n]")._graph, [x], fast=False, on_gpu=False)
+    expected = Expectation(eltc.identity.export(f"{x.dtype}[n]")._graph, [x], fast=False, error_factor=1)
     assert expected.mismatch([x]) is None
     assert expected.mismatch([np.array([wrong], x.dtype)])
 
@@ -397,8 +398,8 @@ def test_an_interrupt_leaves_no_process_or_file(tmp_path, targets, send, number)
     compiler.chmod(0o755)
     Path("scratch").mkdir()
     script = (
-        "import signal, eltc.cli, eltc.compiler; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        f"eltc.compiler.executable = lambda: {str(compiler)!r}; eltc.cli.main()"
+        "import signal, eltc.cli, eltc.compiler.iree; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        f"eltc.compiler.iree.executable = lambda: {str(compiler)!r}; eltc.cli.main()"
     )
     line = f"build {ADD} -o scratch/dist -j 2 -t cpu" + " -t vulkan" * (targets - 1)
     process = subprocess.Popen(

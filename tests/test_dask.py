@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import eltc
-from eltc import compiler
+from eltc.compiler import iree
 from eltc.frontends import dask as frontend
 
 da = pytest.importorskip("dask.array")
@@ -36,7 +36,9 @@ def as_tuple(results):
 @pytest.fixture
 def interpreted(monkeypatch):
     """Each chunk goes to the reference, so that many graphs and chunkings cost no compile."""
-    monkeypatch.setattr(frontend._KernelFromData, "__call__", eltc.Kernel.reference)
+    kernel_of = frontend._Task._kernel
+    monkeypatch.setattr(frontend._Task, "_kernel", lambda task: kernel_of(task).reference)
+    monkeypatch.setattr(frontend, "_kernels", frontend.Cache(128))
 
 
 @pytest.fixture(scope="module")
@@ -155,8 +157,8 @@ def test_options_reach_each_chunk(target, compilations):
 def test_each_worker_compiles_once(client):
     def count_compilations(dask_worker):
         dask_worker.compilations = seen = []
-        compile_module = compiler.compile_module
-        compiler.compile_module = lambda *args: seen.append(None) or compile_module(*args)
+        compile_module = iree.compile_module
+        iree.compile_module = lambda *args: seen.append(None) or compile_module(*args)
 
     @eltc.jit
     def quantize_rows(x, scales, gain):

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 
 import eltc
-from eltc import dtypes, targets
+from eltc.backends import targets
+from eltc.base import dtypes, signature
 from support import matrix
 from support.arrays import operands
 
@@ -46,7 +47,7 @@ def installed(tmp_path_factory):
 
 
 def test_the_wheel_has_its_templates_and_targets(installed):
-    code = "import eltc; print(eltc.__file__, eltc.add([1], [2]), 'vulkan-mali' in eltc.targets.names())"
+    code = "import eltc; print(eltc.__file__, eltc.add([1], [2]), 'spirv' in eltc.abs.mlir(1, target='vulkan-mali'))"
     done = subprocess.run([sys.executable, "-c", code], cwd=installed, capture_output=True, text=True, check=True)
     assert done.stdout.split() == [str(installed / "eltc" / "__init__.py"), "[3]", "True"]
 
@@ -98,7 +99,7 @@ def _run_on_arm(module, function, inputs, folder):
     if not tool:
         pytest.skip("ELTC_TEST_AARCH64_RUNNER is not the path of an aarch64 iree-run-module: see .ci/run")
     module.save(folder / "m.vmfb")
-    (entry,) = [entry for entry in module._artifact.manifest["functions"] if entry["name"] == function]
+    (entry,) = [entry for entry in module._artifact.manifest.functions if entry.source.name == function]
     command = [
         qemu,
         "-L",
@@ -112,9 +113,9 @@ def _run_on_arm(module, function, inputs, folder):
         x.tofile(folder / f"in{i}.bin")
         element = "bf16" if x.dtype == dtypes.BF16 else f"{x.dtype.kind.replace('u', 'ui')}{8 * x.itemsize}"
         command.append(f"--input={'x'.join(map(str, x.shape))}x{element}=@in{i}.bin")
-    command += [f"--output=@out{i}.bin" for i in range(len(entry["results"]))]
+    command += [f"--output=@out{i}.bin" for i in range(len(entry.results))]
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    results = [eltc.signature.parse(text) for text in entry["results"]]
+    results = [signature.parse(text) for text in entry.results]
     shapes = [[n if isinstance(n, int) else -1 for n in result.shape] for result in results]
     return [np.fromfile(folder / f"out{i}.bin", result.dtype).reshape(shapes[i]) for i, result in enumerate(results)]
 

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from eltc.dtypes import F32, F64
-from eltc.graph import post_order
+from eltc.base.dtypes import F32, F64
+from eltc.base.traversal import post_order
 from eltc.scalar import elementary
 from eltc.scalar.values import Value, const
 from support.interpreter import flushed, interpret

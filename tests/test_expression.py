@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import eltc
-from eltc import limits
+from eltc.base import limits
 from eltc.frontends import expression
 from eltc.frontends.expression import Expression
 

@@ -5,6 +5,8 @@ import pytest
 
 import eltc
 from eltc import Quant as Q
+from eltc.api.building import lowered
+from eltc.backends import targets
 from support.arrays import assert_same, check, every_value
 
 
@@ -56,7 +58,7 @@ def test_other_numbers_do_not_use_an_earlier_fit():
 def test_an_export_is_fitted_when_it_is_built(target):
     kernel, (a, b) = add((0.0213, 0.0307, 0.0441)), all_pairs("uint8")
     export = kernel.export("uint8[n]", "uint8[n]", name="f")
-    assert "f32" not in eltc.exporting.mlir([export], eltc.targets.resolve("x86-64-v3")[0])
+    assert "f32" not in lowered([export], targets.resolve("x86-64-v3")[0]).mlir()
     assert_same(eltc.compile(export, target=target)["f"](a, b), kernel.reference(a, b))
 
 

@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, Phase, given, note, seed, settings
 from hypothesis import strategies as st
 
 import eltc
-from eltc import dtypes
-from eltc.graph import OPS
+from eltc.base import dtypes
+from eltc.ops import OPS
 from support import matrix
 from support.arrays import assert_same, ordinary
 

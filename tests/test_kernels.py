@@ -10,9 +10,9 @@ import pytest
 import scipy.special
 
 import eltc
-from eltc import limits
-from eltc.graph import OPS
-from eltc.runtime import vulkan as vulkan_runtime
+from eltc.base import limits
+from eltc.ops import OPS
+from eltc.runtime.vulkan import discovery
 from support.arrays import assert_same, check, ordinary
 
 rng = np.random.default_rng(0)
@@ -121,7 +121,7 @@ def test_eltc_target_is_the_default(monkeypatch):
 
 
 def test_a_missing_vulkan_device_is_an_error_not_a_fallback(monkeypatch):
-    monkeypatch.setattr(vulkan_runtime, "available", list)
+    monkeypatch.setattr(discovery, "available", list)
     kernel = eltc.jit(lambda x: -x, target="vulkan")
     with pytest.raises(eltc.DeviceError, match=r"no Vulkan device.*mesa-vulkan-drivers"):
         kernel(A)

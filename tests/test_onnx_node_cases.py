@@ -17,7 +17,7 @@ from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
 import eltc
-from eltc import dtypes
+from eltc.base import dtypes
 from eltc.frontends.onnx.operators import COMPILE_TIME_INPUTS, OPERATORS
 
 Backend = eltc.onnx.Backend

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import eltc
-from eltc import dtypes
+from eltc.base import dtypes
 from support import matrix
 from support.arrays import assert_same, check, every_value, hard_values, operands, random_bits
 

@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 import eltc
-from eltc.runtime.team import Team
+from eltc.runtime.cpu.team import Team
 from support.arrays import assert_same
 
 PRELUDE = "import os, sys, numpy as np, eltc\nx = np.arange(8_000_000, dtype='f4')\n"

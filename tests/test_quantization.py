@@ -7,8 +7,8 @@ import pytest
 
 import eltc
 from eltc import Quant as Q
-from eltc import dtypes
-from eltc.graph import OPS
+from eltc.base import dtypes
+from eltc.ops import OPS
 from eltc.ops.quantization import CODES
 from support import matrix
 from support.arrays import assert_same, check, every_value, operands, ordinary, random_bits

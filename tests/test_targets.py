@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import eltc
-from eltc import dtypes, targets
-from eltc.runtime.module import obstacle
+from eltc.backends import targets
+from eltc.base import dtypes
+from eltc.ops import OPS
+from eltc.runtime.devices import why_unsupported
 from support import matrix
 from support.arrays import check, operands
 
@@ -18,7 +20,7 @@ def test_every_op_compiles_and_is_right_where_it_runs(name):
     exports, calls = matrix.portable_exports(targets.resolve(name)[0])
     module = eltc.compile(*exports, target=name)
     assert list(module) == list(calls)
-    if obstacle(module._artifact.manifest) is None:
+    if why_unsupported(module._artifact.manifest.requires) is None:
         for function, (inputs, verify) in calls.items():
             verify(module[function](*inputs))
 
@@ -26,7 +28,7 @@ def test_every_op_compiles_and_is_right_where_it_runs(name):
 def test_every_op_is_in_those_exports():
     exports, _ = matrix.portable_exports(targets.resolve("x86-64-v3")[0])
     used = {node.label for export in exports for node in export._graph.nodes}
-    assert used >= set(eltc.graph.OPS)
+    assert used >= set(OPS)
 
 
 def test_fma_is_refused_where_it_would_round_twice():

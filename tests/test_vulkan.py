@@ -12,8 +12,13 @@ import numpy as np
 import pytest
 
 import eltc
-from eltc import compiler, exporting, targets
+from eltc.api.building import lowered
+from eltc.backends import targets
+from eltc.compiler import iree
 from eltc.runtime import vulkan as runtime
+from eltc.runtime.vulkan import discovery
+from eltc.runtime.vulkan.launch import VulkanMemory
+from eltc.runtime.vulkan.queue import Queue
 from support.arrays import assert_same, ordinary
 from support.released import CALLS, EXPORTS
 
@@ -32,8 +37,8 @@ def test_there_and_back(vulkan, shape):
 
 def test_results_stay_on_the_device_and_calls_do_not_wait(vulkan, monkeypatch):
     d = eltc.to_device(X)
-    monkeypatch.setattr(runtime.Device, "wait", None)
-    monkeypatch.setattr(runtime.Device, "download", None)
+    monkeypatch.setattr(Queue, "wait", None)
+    monkeypatch.setattr(Queue, "download", None)
     y = eltc.add(eltc.add(d, d), X)
     assert eltc.add(y, d, out=y) is y and isinstance(y, eltc.DeviceArray)
     monkeypatch.undo()
@@ -45,7 +50,7 @@ def test_a_long_queue_with_reused_buffers_and_new_numbers(vulkan):
     d, right, seen = eltc.to_device(X), X, set()
     for k in range(700):
         d, right = eltc.add(d, float(k)), right + np.float32(k)
-        seen.add(id(d._allocation.buffer))
+        seen.add(id(d._memory.allocation.buffer))
     gc.collect()
     assert len(seen) < 70
     assert_same(np.asarray(d), right)
@@ -84,11 +89,11 @@ def test_data_never_crosses_unasked(vulkan):
 
 def test_a_real_gpu_is_preferred_and_a_kernel_gets_its_features(vulkan, monkeypatch):
     first = runtime.available()[0]
-    monkeypatch.setattr(runtime, "available", lambda: [first._replace(features=("int8",))])
+    monkeypatch.setattr(discovery, "available", lambda: [first._replace(features=("int8",))])
     with pytest.raises(eltc.TargetError, match="lacks float64"):
         eltc.jit(lambda x: -x)(X.astype("f8"), target=vulkan)
     kinds = ["software", "integrated GPU", "discrete GPU"]
-    monkeypatch.setattr(runtime, "available", lambda: [first._replace(kind=kind) for kind in kinds])
+    monkeypatch.setattr(discovery, "available", lambda: [first._replace(kind=kind) for kind in kinds])
     assert runtime.preferred() == 2
     monkeypatch.setenv("ELTC_TARGET", "vulkan:1")
     assert runtime.preferred() == 1
@@ -96,9 +101,9 @@ def test_a_real_gpu_is_preferred_and_a_kernel_gets_its_features(vulkan, monkeypa
 
 def test_a_device_error_reaches_the_caller(vulkan):
     eltc.synchronize()
-    device = copy.copy(runtime.device())  # with its own queue, since a failed one stays failed
+    device = copy.copy(runtime.device().queue)  # with its own queue, since a failed one stays failed
     vars(device).update(_timeline=device.hal.create_semaphore(0), _queued=0, _staging=deque(), idle=deque())
-    array = eltc.DeviceArray(device.upload(X.view("u1")), X.dtype, X.shape)
+    array = eltc.DeviceArray(VulkanMemory(runtime.device(), device.upload(X.view("u1"))), X.dtype, X.shape)
     device.wait()
     device.submit(lambda wait, signal: signal.fail("the device was lost"), "a kernel")
     for read in (device.wait, lambda: np.asarray(array)):
@@ -113,7 +118,7 @@ def test_more_workgroups_than_a_device_takes_at_once(vulkan):
 
 
 def test_arrays_beyond_the_buffer_range_run_in_slabs(vulkan, monkeypatch):
-    device = runtime.device()
+    device = runtime.device().queue
     monkeypatch.setattr(device, "abilities", device.abilities._replace(max_buffer_range=1 << 16))
     x = ordinary(rng, "float32", (30_001, 3))
     kernel = eltc.jit(lambda a, b: (a + b).astype("int8"), target=vulkan)
@@ -139,11 +144,11 @@ def test_shaders_have_the_targets_workgroups_and_16_byte_accesses(tmp_path, name
         *["float64"] * (threads == 256),
     ]
     target, _ = targets.resolve(name)
-    mlir = exporting.mlir([eltc.add.export(f"{t}[n]", f"{t}[n]", name=t) for t in types], target)
+    mlir = lowered([eltc.add.export(f"{t}[n]", f"{t}[n]", name=t) for t in types], target).mlir()
     command = [
-        compiler.executable(),
+        iree.executable(),
         "-",
-        *compiler.flags(target),
+        *iree.flags(target.backend),
         f"--iree-hal-dump-executable-binaries-to={tmp_path}",
     ]
     subprocess.run(command, input=mlir.encode(), capture_output=True, check=True)

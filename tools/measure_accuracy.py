@@ -16,7 +16,7 @@ import numpy as np
 from scipy import special  # type: ignore[import-untyped]
 
 import eltc
-from eltc.dtypes import F32, F64, Array, DType
+from eltc.base.dtypes import F32, F64, Array, DType
 
 # mpmath is slow, so a function that needs it gets this many times fewer inputs.
 MPMATH_THINNING = 20

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from pathlib import Path
 
-from eltc import dtypes
+from eltc.base import dtypes
 from eltc.cli import op_table
 
 PAGE = Path(__file__).parent.parent / "docs" / "ops.md"

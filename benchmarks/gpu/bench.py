@@ -15,7 +15,7 @@ from benchmarks import checking, timing, workloads
 from benchmarks.gpu import matrix
 from benchmarks.runners import numpy_peer
 from benchmarks.tables import microseconds, table
-from eltc.runtime.vulkan import Device
+from eltc.runtime.device import Device
 
 WORKLOADS = ("add", "add_nchw_channel", "clip", "quantize", "quantized_add", "image")
 _SINGLE_OPS = ("add", "add_nchw_channel")

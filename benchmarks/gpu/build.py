@@ -12,7 +12,8 @@ from typing import Any
 import eltc
 from benchmarks.gpu import matrix
 from benchmarks.workloads import WORKLOADS
-from eltc import exporting, targets
+from eltc.api.building import lowered
+from eltc.backends import targets
 
 _RESULTS_PER_FUNCTION = 10  # a dispatch costs more to compile than an op
 
@@ -26,7 +27,7 @@ def _build_type(folder: Path, target: str, dtype: str, ops: Sequence[str]) -> di
     for name, cell in matrix.cells().items():
         if cell.op.name in ops:
             try:
-                exporting.mlir([_export([name], dtype, "trial")], targets.resolve(target)[0])
+                lowered([_export([name], dtype, "trial")], targets.resolve(target)[0])
                 accepted.append(name)
             except eltc.DTypeError:
                 pass

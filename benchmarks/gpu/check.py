@@ -10,11 +10,10 @@ import numpy as np
 
 import eltc
 from benchmarks.gpu import matrix, samples
-from eltc import dtypes
-from eltc.graph import Op
+from eltc.base import dtypes
+from eltc.graph.op import Op
 from eltc.runtime import artifact
-from eltc.runtime.module import obstacle
-from eltc.runtime.vulkan import Device
+from eltc.runtime.device import Device
 
 _VULKAN_FACTOR = 2  # an op's bound is for a CPU
 # These choose between 0.0 and -0.0, and either is right.
@@ -78,7 +77,7 @@ def run(folder: Path, device: Device, size: int) -> bool:
         if not (functions := built["functions"]):
             continue
         path = folder / f"ops_{dtype}.vmfb"
-        if reason := obstacle(artifact.read(path).manifest, device.index):
+        if reason := device.why_unsupported(artifact.read(path).manifest.requires):
             print(f"{dtype}: not run: {reason}")
             not_run += sum(map(len, functions.values()))
             continue

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import eltc
-from eltc import dtypes
-from eltc.graph import OPS, Op
+from eltc.base import dtypes
+from eltc.graph.op import Op
+from eltc.ops import OPS
 
 INDEX = "index.json"
 DTYPES = [dtype.name for dtype in OPS["astype"].rule.accepts]

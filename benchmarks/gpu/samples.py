@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from benchmarks.gpu.matrix import Operands
-from eltc import dtypes
+from eltc.base import dtypes
 
 
 def subnormal(x: np.ndarray) -> np.ndarray:

@@ -11,8 +11,8 @@ from typing import Any
 import eltc
 from benchmarks.runners.case import Call, Case, Unsupported
 from benchmarks.workloads import WORKLOADS
-from eltc import targets
-from eltc.runtime import processor
+from eltc.backends import targets
+from eltc.runtime.cpu import processor
 
 
 def _call(function: Callable[..., Any], case: Case, *constants: Any) -> Call:
@@ -31,8 +31,8 @@ def fast(case: Case) -> Iterator[Call]:
 def x86_64_v3(case: Case) -> Iterator[Call]:
     cpu = targets.resolve("x86-64-v3")[0].cpu
     assert cpu is not None
-    if obstacle := processor.obstacle(cpu.architecture, cpu.features):
-        raise Unsupported(obstacle)
+    if reason := processor.why_unsupported(cpu.architecture, cpu.features):
+        raise Unsupported(reason)
     yield _call(case.workload.kernel.with_options(target="x86-64-v3"), case, *case.workload.constants)
 
 

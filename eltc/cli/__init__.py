@@ -11,9 +11,9 @@ from typing import Any
 
 import click
 
+from eltc.base.errors import Error
 from eltc.cli import artifacts, building, listings, running, sweeping
 from eltc.cli.signals import exiting_cleanly
-from eltc.errors import Error
 from eltc.version import __version__
 
 

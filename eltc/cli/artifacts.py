@@ -9,17 +9,17 @@ import click
 
 from eltc.cli.output import json_option, print_json
 from eltc.runtime import artifact
-from eltc.runtime.module import describe_function, obstacle
+from eltc.runtime.artifact import Artifact
+from eltc.runtime.devices import why_unsupported
 
 _FUNCTION_KEYS = ("name", "parameters", "arguments", "results", "fast")
 
 
-def _summary(path: Path) -> dict[str, Any]:
-    data, manifest = artifact.read(path)
-    reason = obstacle(manifest)
+def _summary(path: Path, build: Artifact) -> dict[str, Any]:
+    manifest, reason = build.manifest.to_json(), why_unsupported(build.manifest.requires)
     return {
         "file": str(path),
-        "bytes": len(data),
+        "bytes": len(build.data),
         **{key: manifest[key] for key in ("format", "eltc", "iree", "checksum", "requires")},
         "target": manifest["target"]["name"],
         "runs_here": reason is None,
@@ -28,7 +28,8 @@ def _summary(path: Path) -> dict[str, Any]:
     }
 
 
-def _text(summary: dict[str, Any]) -> str:
+def _text(path: Path, build: Artifact) -> str:
+    summary = _summary(path, build)
     needs = summary["requires"]
     fields = {
         "file": f"{summary['file']} ({summary['bytes']:,} bytes)",
@@ -39,7 +40,7 @@ def _text(summary: dict[str, Any]) -> str:
         "checksum": summary["checksum"],
         "functions": len(summary["functions"]),
     }
-    functions = [f"  {describe_function(f)}{' (fast)' if f['fast'] else ''}" for f in summary["functions"]]
+    functions = [f"  {entry}{' (fast)' if entry.source.fast else ''}" for entry in build.manifest.functions]
     return "\n".join([*(f"{name:<12}{value}" for name, value in fields.items()), *functions])
 
 
@@ -54,8 +55,9 @@ def inspect(path: Path, as_json: bool) -> None:
     files = sorted(path.glob("[!.]*.vmfb")) if path.is_dir() else [path]
     if not files:
         raise click.ClickException(f"the folder {path} has no .vmfb file")
-    summaries = [_summary(file) for file in files]
+    builds = [artifact.read(file) for file in files]
     if as_json:
+        summaries = [*map(_summary, files, builds)]
         print_json(summaries if path.is_dir() else summaries[0])
     else:
-        click.echo("\n\n".join(map(_text, summaries)))
+        click.echo("\n\n".join(map(_text, files, builds)))

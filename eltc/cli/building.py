@@ -11,16 +11,15 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from eltc import exporting
+from eltc.api.exports import Export
+from eltc.base.errors import TargetError
 from eltc.cli.output import note, writing
 from eltc.cli.parallel import for_each_target
 from eltc.cli.sources import Source, with_source
-from eltc.errors import TargetError
-from eltc.exporting import Export
 from eltc.runtime.artifact import Artifact
 
 if TYPE_CHECKING:
-    from eltc.targets import Target
+    from eltc.backends.targets import Target
 
 T = TypeVar("T")
 _TARGET_HELP = "A name that `eltc targets` lists, or a TOML file."
@@ -35,7 +34,7 @@ jobs_option = click.option(
 
 def resolved(specs: Sequence[str]) -> dict[Target, int | None]:
     """Each target once, with the device that its name picks."""
-    from eltc import targets
+    from eltc.backends import targets
 
     found = dict(map(targets.resolve, specs or [os.environ.get("ELTC_TARGET") or "cpu"]))
     names = [target.name for target in found]
@@ -46,10 +45,12 @@ def resolved(specs: Sequence[str]) -> dict[Target, int | None]:
 
 def unsupported(exports: Sequence[Export], target: Target) -> dict[str, str]:
     """The exports that need what `target` lacks, each with the reason."""
+    from eltc.api.building import lowered
+
     reasons = {}
     for export in exports:
         try:
-            exporting.mlir([export], target)
+            lowered([export], target)
         except TargetError as error:
             reasons[export.name] = str(error)
     return reasons
@@ -99,6 +100,8 @@ def build(source: Source, specs: Sequence[str], output: Path, jobs: int | None) 
 
     FILE is a Python file with exports at its top level, or an ONNX model.
     """
+    from eltc.api import building
+
     targets = list(resolved(specs))
     if output.suffix == ".vmfb" and not output.is_dir():
         if len(targets) > 1:
@@ -109,7 +112,7 @@ def build(source: Source, specs: Sequence[str], output: Path, jobs: int | None) 
     else:
         paths = [output / file_name(source, target) for target in targets]
     artifacts = _on_supported(
-        source, targets, lambda exports: for_each_target(lambda t: exporting.build(exports, t), targets, jobs)
+        source, targets, lambda exports: for_each_target(lambda t: building.build(exports, t), targets, jobs)
     )
     save(dict(zip(paths, artifacts)))
     click.echo("\n".join(map(str, paths)))
@@ -129,10 +132,12 @@ def emit(source: Source, specs: Sequence[str], output: Path | None) -> None:
 
     FILE is a Python file with exports at its top level, or an ONNX model.
     """
+    from eltc.api.building import lowered
+
     target, *others = resolved(specs)
     if others:
         raise click.UsageError("emit takes one target, since each has its own MLIR")
-    text = _on_supported(source, [target], lambda exports: exporting.mlir(exports, target)).rstrip("\n")
+    text = _on_supported(source, [target], lambda exports: lowered(exports, target).mlir()).rstrip("\n")
     if output is None:
         click.echo(text)
     else:

@@ -14,12 +14,11 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from eltc import dtypes, reference
-from eltc.dtypes import Array
-from eltc.graph import Graph, Node
+from eltc.base import dtypes
+from eltc.base.dtypes import Array
+from eltc.graph import reference
+from eltc.graph.nodes import Graph, Node
 
-_ROUNDING = ("add", "subtract", "multiply", "divide", "square", "reciprocal", "sqrt", "fma", "dequantize")
-_UNSPECIFIED_ZERO_SIGN = ("maximum", "minimum", "clip", "relu")
 _FLUSHED = (dtypes.BF16, dtypes.F32, dtypes.F64)
 _FAST_ULP = 3
 _MAX_GROUPS = 32  # of ops that move together, which bounds the number of evaluations
@@ -27,14 +26,14 @@ _finfo: Any = ml_dtypes.finfo
 
 
 class Expectation:
-    """What a graph must give for these arguments, on a CPU or on a GPU."""
+    """What a graph must give for these arguments. `error_factor` is the device's allowance for inexact ops."""
 
-    def __init__(self, graph: Graph, arguments: Sequence[Any], *, fast: bool, on_gpu: bool):
+    def __init__(self, graph: Graph, arguments: Sequence[Any], *, fast: bool, error_factor: int):
         self._results = reference.evaluate(graph, arguments)
-        bounds = _bounds(graph, fast, on_gpu)
+        bounds = _bounds(graph, fast, error_factor)
         self.exact = not bounds
         self._signed_zeros = self.exact and not any(
-            node.op is not None and node.op.name in _UNSPECIFIED_ZERO_SIGN for node in graph.nodes
+            node.op is not None and node.op.traits.any_zero_sign for node in graph.nodes
         )
         self._tolerances = [np.zeros(result.shape) for result in self._results]
         for start in range(min(len(bounds), _MAX_GROUPS)):
@@ -65,7 +64,7 @@ class Expectation:
         return None
 
 
-def _bounds(graph: Graph, fast: bool, on_gpu: bool) -> dict[Node, float]:
+def _bounds(graph: Graph, fast: bool, error_factor: int) -> dict[Node, float]:
     """The error in ULP that each inexact node may add. One more allows for the reference's own rounding."""
     bounds: dict[Node, float] = {}
     affected: set[Node] = set()
@@ -73,10 +72,10 @@ def _bounds(graph: Graph, fast: bool, on_gpu: bool) -> dict[Node, float]:
         inherits = not affected.isdisjoint(node.inputs)
         if node.op is not None and node.dtype in dtypes.FLOATS:
             if node.op.ulp:
-                bounds[node] = node.op.ulp * (2 if on_gpu else 1) + 1
-            elif node.op.name in _ROUNDING and (fast or inherits):
+                bounds[node] = node.op.ulp * error_factor + 1
+            elif node.op.traits.rounds == "result" and (fast or inherits):
                 bounds[node] = _FAST_ULP if fast else 1
-        elif fast and node.op is not None and node.op.name == "quantize":
+        elif fast and node.op is not None and node.op.traits.rounds == "operand":
             bounds[node] = _FAST_ULP
         if inherits or node in bounds:
             affected.add(node)
@@ -100,7 +99,7 @@ def _moved(graph: Graph, ulps: Mapping[Node, float]) -> Graph:
 def _off_by(node: Node, ulp: float) -> Callable[..., Any]:
     assert node.op is not None and node.op.reference is not None
     exact = node.op.reference
-    if node.op.name == "quantize":  # its error is in the quotient, before the rounding to a code
+    if node.op.traits.rounds == "operand":  # such as a quotient, before it becomes a code
         return lambda x, *rest, **attrs: exact(_stepped(x, ulp), *rest, **attrs)
     return lambda *operands, **attrs: _stepped(np.asarray(exact(*operands, **attrs)).astype(node.dtype), ulp)
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import click
 
+from eltc.base.errors import DeviceError, TargetError
 from eltc.cli import op_table
 from eltc.cli.output import json_option, print_json, print_table
-from eltc.errors import TargetError
-from eltc.runtime import processor, vulkan
+from eltc.runtime import vulkan
+from eltc.runtime.cpu import processor
 
 
 @click.command()
@@ -27,25 +28,23 @@ def ops(as_json: bool) -> None:
 
 
 def _target(name: str) -> dict[str, Any]:
-    from eltc.targets import resolve
+    from eltc.backends.targets import resolve
 
     try:
         target, _ = resolve(name)
     except TargetError as error:  # `cpu`, on an architecture that eltc does not build for
         return {"name": name, "description": "", "features": [], "runs_here": False, "obstacle": str(error)}
-    if target.cpu is not None:
-        features, reason = (
-            target.cpu.features,
-            processor.obstacle(target.cpu.architecture, target.cpu.features),
-        )
-    else:
-        assert target.vulkan is not None
-        # A Vulkan build needs only the features that its kernels use, so any device may do.
-        features, reason = target.vulkan.features, None if vulkan.available() else "there is no Vulkan device"
+    backend = target.backend
+    device = backend.device(None)
+    try:
+        device.check_exists()
+        reason = device.why_unsupported(backend.for_device(device).requirements([]))
+    except DeviceError as error:
+        reason = str(error).partition(";")[0]  # the advice follows the table
     return {
         "name": name,
         "description": target.description,
-        "features": features,
+        "features": backend.features,
         "runs_here": reason is None,
         "obstacle": reason,
     }
@@ -55,7 +54,7 @@ def _target(name: str) -> dict[str, Any]:
 @json_option
 def targets(as_json: bool) -> None:
     """List the targets and this machine's Vulkan devices."""
-    from eltc.targets import names
+    from eltc.backends.targets import names
 
     records = [_target(name) for name in names()]
     devices = [
@@ -91,7 +90,7 @@ def _mebibytes(size: int) -> str:
 @json_option
 def cache(action: str, as_json: bool) -> None:
     """Show or clear the disk cache of compiled code."""
-    from eltc import cache as disk
+    from eltc.compiler import cache as disk
 
     if action == "clear":
         disk.shrink(0)

@@ -9,8 +9,8 @@ from typing import BinaryIO
 import click
 import numpy as np
 
-from eltc import dtypes
-from eltc.dtypes import Array, DType
+from eltc.base import dtypes
+from eltc.base.dtypes import Array, DType
 
 _UNNAMED = (dtypes.BF16, *dtypes.NARROW)
 _MAGIC = np.lib.format.MAGIC_PREFIX

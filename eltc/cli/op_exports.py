@@ -8,13 +8,14 @@ from typing import Any
 
 import click
 
-import eltc
-from eltc import dtypes
+from eltc.api import ops as kernels
+from eltc.api.exports import Export
+from eltc.api.kernel import Kernel
+from eltc.base import dtypes
+from eltc.base.dtypes import DType
 from eltc.cli.op_table import public_ops
 from eltc.cli.output import note
-from eltc.dtypes import DType
-from eltc.exporting import Export
-from eltc.graph import Op
+from eltc.graph.op import Op
 
 _NARY_INPUTS = 3
 
@@ -40,8 +41,8 @@ def _arguments(op: Op, dtype: DType) -> tuple[list[str], dict[str, Any]]:
 
 
 def _named(name: str) -> Op:
-    kernel = getattr(eltc, name) if name in eltc.__all__ else None
-    if not isinstance(kernel, eltc.Kernel):
+    kernel = getattr(kernels, name, None)
+    if not isinstance(kernel, Kernel):
         raise click.ClickException(f"--ops: there is no op {name!r}; `eltc ops` lists them")
     return public_ops()[kernel.__name__]
 
@@ -60,7 +61,7 @@ def exports(names: Sequence[str], type_names: Sequence[str]) -> list[Export]:
         for dtype in dict.fromkeys(types):
             if dtype in op.rule.accepts:
                 signatures, options = _arguments(op, dtype)
-                found.append(getattr(eltc, name).export(*signatures, name=f"{name}_{dtype}", **options))
+                found.append(getattr(kernels, name).export(*signatures, name=f"{name}_{dtype}", **options))
             else:
                 refused.append(f"{name}_{dtype}")
     if refused and not every and "all" not in type_names:

@@ -6,15 +6,16 @@ import inspect
 from collections.abc import Collection
 from typing import Any
 
-from eltc import dtypes
-from eltc.graph import OPS, Op
+from eltc.base import dtypes
+from eltc.graph.op import Op
+from eltc.ops import OPS
 
 TYPE_GROUPS = {"integers": dtypes.INTEGERS, "floats": dtypes.FLOATS, "narrow": dtypes.NARROW}
 
 
 def public_ops() -> dict[str, Op]:
     ops = sorted(OPS.values(), key=lambda op: (op.family, op.name))
-    return {op.name: op for op in ops if op.name != "index"}
+    return {op.name: op for op in ops if op.traits.public}
 
 
 def _parameters(op: Op) -> str:

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from eltc.files import replacing
+from eltc.base.files import replacing
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _UNWRAPPED = 10_000  # columns: in a pipe, a row stays on one line

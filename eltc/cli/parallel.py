@@ -16,10 +16,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-from eltc.errors import CompileError, Error
+from eltc.base.errors import CompileError, Error
 
 if TYPE_CHECKING:
-    from eltc.targets import Target
+    from eltc.backends.targets import Target
 
 T = TypeVar("T")
 _REFRESH_SECONDS = 0.1

@@ -12,8 +12,8 @@ from typing import Any
 
 import click
 
+from eltc.api.exports import Export
 from eltc.cli.signals import Interrupted
-from eltc.exporting import Export
 
 
 def exports(path: Path) -> list[Export]:

@@ -10,11 +10,10 @@ from typing import Any
 import click
 import numpy as np
 
-from eltc import signature
+from eltc.api.loading import load
+from eltc.base import signature
 from eltc.cli import npy
 from eltc.cli.output import writing
-from eltc.loading import load
-from eltc.runtime.module import describe_function
 
 
 def _number(text: str) -> int | float | None:
@@ -64,20 +63,17 @@ def run(
             f"{artifact} has several functions; pass --function with one of: {', '.join(module)}"
         )
     function = module[next(iter(module)) if name is None else name]
-    entry = function._data
-    if len(arguments) != len(entry["arguments"]):
+    entry = function._entry
+    if len(arguments) != len(entry.source.arguments):
+        raise click.ClickException(f"{entry} takes {len(entry.source.arguments)} arguments; got {len(arguments)}")
+    if outputs and len(outputs) != len(entry.results):
         raise click.ClickException(
-            f"{describe_function(entry)} takes {len(entry['arguments'])} arguments; got {len(arguments)}"
-        )
-    if outputs and len(outputs) != len(entry["results"]):
-        raise click.ClickException(
-            f"{describe_function(entry)} needs one -o for each result: "
-            f"it has {len(entry['results'])}, and got {len(outputs)}"
+            f"{entry} needs one -o for each result: it has {len(entry.results)}, and got {len(outputs)}"
         )
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise click.ClickException("two -o name the same file; give each result its own")
-    returned = function(*map(_argument, arguments, entry["parameters"], map(signature.parse, entry["arguments"])))
-    results = [np.asarray(result) for result in (returned if entry["returns_tuple"] else [returned])]
+    returned = function(*map(_argument, arguments, entry.source.parameters, entry.source.arguments))
+    results = [np.asarray(result) for result in (returned if entry.returns_tuple else [returned])]
     if not outputs:
         click.echo("\n".join(map(repr, results)))
     with contextlib.ExitStack() as files:  # no file is replaced until all are written

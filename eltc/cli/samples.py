@@ -9,9 +9,9 @@ from typing import Any
 import click
 import numpy as np
 
-from eltc import dtypes, symbolic
-from eltc.dtypes import Array, DType
-from eltc.exporting import Export
+from eltc.api.exports import Export
+from eltc.base import dtypes, symbolic
+from eltc.base.dtypes import Array, DType
 
 _ELEMENTS = 4099  # many vectors and a tail
 _ATTEMPTS = 5000

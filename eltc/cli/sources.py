@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import click
 
+from eltc.api.exports import Export
+from eltc.api.kernel import Kernel
 from eltc.cli import op_exports, python_file
-from eltc.exporting import Export
 from eltc.frontends.expression import Expression
-from eltc.kernel import Kernel
 
 
 class Source(NamedTuple):
@@ -111,7 +111,7 @@ def _expression_export(text: str, args: Sequence[str], name: str | None) -> Expo
 
 def _onnx_exports(file: Path, inputs: list[str], outputs: list[str]) -> list[Export]:
     try:
-        from eltc import onnx
+        from eltc.onnx import exports
     except ImportError as error:
         raise click.ClickException(f"reading {file} needs: pip install onnx ({error})") from None
-    return onnx.exports(file, inputs=inputs or None, outputs=outputs or None)
+    return exports(file, inputs=inputs or None, outputs=outputs or None)

@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING, Any
 import click
 import numpy as np
 
-from eltc import exporting
+from eltc.api.exports import Export
+from eltc.base.errors import CompileError, DeviceError, TargetError
 from eltc.cli import building, samples
 from eltc.cli.comparison import Expectation
 from eltc.cli.output import json_option, print_json, print_table
 from eltc.cli.parallel import for_each_target
 from eltc.cli.sources import Source, with_source
-from eltc.errors import CompileError, DeviceError, TargetError
-from eltc.exporting import Export
 from eltc.runtime.artifact import Artifact
-from eltc.runtime.module import Module, obstacle
+from eltc.runtime.devices import why_unsupported
+from eltc.runtime.module import Module
 
 if TYPE_CHECKING:
-    from eltc.targets import Target
+    from eltc.backends.targets import Target
 
 
 @dataclasses.dataclass
@@ -51,14 +51,16 @@ class _Report:
 
 def _build(exports: Sequence[Export], target: Target) -> tuple[_Report, Artifact | None]:
     """As much of `exports` as the target supports."""
+    from eltc.api.building import build
+
     report = _Report(target.name)
     try:
         try:
-            return report, exporting.build(exports, target)
+            return report, build(exports, target)
         except TargetError:
             report.unsupported = building.unsupported(exports, target)
         if kept := [export for export in exports if export.name not in report.unsupported]:
-            return report, exporting.build(kept, target)
+            return report, build(kept, target)
         report.status = "unsupported"
     except CompileError as error:
         report.status, report.reason = "failed", str(error)
@@ -130,15 +132,15 @@ def sweep(
     FILE is a Python file with exports at its top level, or an ONNX model. The exit status is 1 if a result
     is wrong or a build fails.
     """
-    from eltc.targets import names
+    from eltc.backends.targets import names
 
     targets, lengths = building.resolved(specs or names()), _lengths(dims, source.exports)
     exports = {export.name: export for export in source.exports}
     arguments = {name: samples.arguments(export, lengths, seed) for name, export in exports.items()}
 
     @functools.cache
-    def expectation(name: str, on_gpu: bool) -> Expectation:
-        return Expectation(exports[name]._graph, arguments[name], fast=exports[name]._fast, on_gpu=on_gpu)
+    def expectation(name: str, factor: int) -> Expectation:
+        return Expectation(exports[name]._graph, arguments[name], fast=exports[name]._fast, error_factor=factor)
 
     builds = for_each_target(functools.partial(_build, source.exports), list(targets), jobs)
     for (target, device), (report, artifact) in zip(targets.items(), builds):
@@ -146,11 +148,11 @@ def sweep(
             continue
         if output is not None:
             building.save({output / building.file_name(source, target): artifact})
-        if reason := obstacle(artifact.manifest, device):
+        if reason := why_unsupported(artifact.manifest.requires, device):
             report.reason = f"not run: {reason}"
             continue
         try:
-            expected = functools.partial(expectation, on_gpu=target.vulkan is not None)
+            expected = functools.partial(expectation, factor=target.backend.device(device).elementary_error_factor)
             _check(report, Module(artifact, device), arguments.__getitem__, expected)
         except DeviceError as error:
             report.status, report.reason = "failed", str(error)

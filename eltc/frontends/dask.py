@@ -19,13 +19,18 @@ import dask.array as da
 import numpy as np
 from dask.base import tokenize
 
-from eltc import graph_data, symbolic, targets
-from eltc.arguments import is_lazy
-from eltc.errors import ArgumentError, ShapeError
-from eltc.graph import Graph, Node, post_order
-from eltc.kernel import Call, Kernel, Options
+from eltc.api.call import Call, Options
+from eltc.api.kernel import Kernel
+from eltc.backends import targets
+from eltc.base import symbolic
+from eltc.base.errors import ArgumentError, ShapeError
+from eltc.base.process import Cache
+from eltc.base.traversal import post_order
+from eltc.frontends.recognition import is_lazy
+from eltc.graph import serialization
+from eltc.graph.nodes import Graph, Node
+from eltc.ops.layout import with_slices
 from eltc.runtime.device_array import DeviceArray
-from eltc.runtime.process import Cache
 
 _Axis: TypeAlias = tuple[Node, int]
 _Shapes: TypeAlias = Mapping[Node, tuple[int, ...]]
@@ -87,7 +92,7 @@ def _views_by_dask(graph: Graph, given: Mapping[Node, Any]) -> dict[Node, Any]:
         if node.op.name == "transpose" and uses[node.inputs[0]] > 1:
             views[node] = x.transpose(node.attrs["axes"])
         elif node.op.name == "index":
-            key = [slice(*item) if isinstance(item, tuple) else item for item in node.attrs["key"]]
+            key = with_slices(node.attrs["key"])
             on_axes = [item for item in key if item is not None]
             if any(count > 1 and item != slice(None, None, 1) for item, count in zip(on_axes, x.numblocks)):
                 lengths = iter(x.shape)
@@ -214,7 +219,7 @@ def _blockwise(
             pairs += [x.rechunk(chunks) if is_lazy(x) else da.from_array(x, chunks), labels_of(node)]
     labels = labels_of(results[0])
     present = {label for node in arguments for label in labels_of(node)}
-    data = graph_data.to_data(graph)
+    data = serialization.to_data(graph)
 
     def mapped(function: Any, node: Node, token: str, *operands: Any, **options: Any) -> Any:
         return da.blockwise(
@@ -238,15 +243,6 @@ def _blockwise(
             yield mapped(operator.getitem, node, f"{call.name}-result", blocks, labels, i, None)
 
 
-class _KernelFromData(Kernel):
-    def __init__(self, task: _Task):
-        super().__init__(lambda *operands: None, options=task.options)
-        self.__name__, self._data = task.name, task.graph
-
-    def _trace(self, slots: Sequence[Any], keywords: Sequence[str]) -> Graph:
-        return graph_data.from_data(self._data, slots, self.__name__)
-
-
 _kernels: Cache[str, Kernel] = Cache(128)
 
 
@@ -259,8 +255,13 @@ class _Task:
     options: Options
     token: str
 
+    def _kernel(self) -> Kernel:
+        function = serialization.as_function(self.graph)
+        function.__name__ = self.name
+        return Kernel(function, options=self.options)
+
     def __call__(self, *chunks: Any) -> Any:
-        results = _kernels.make(self.token, lambda: _KernelFromData(self))(*map(_unwrapped, chunks))
+        results = _kernels.make(self.token, self._kernel)(*map(_unwrapped, chunks))
         return results if len(results) > 1 else results[0]
 
     def __dask_tokenize__(self) -> str:

@@ -5,42 +5,41 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from eltc import dtypes, limits
-from eltc.arguments import Parameters
-from eltc.errors import ArgumentError
-from eltc.graph import OPS, post_order
-from eltc.kernel import Kernel
-from eltc.tracing import as_tracer
+from eltc.api.arguments import Parameters
+from eltc.api.kernel import Kernel
+from eltc.base import dtypes, limits, python_numbers
+from eltc.base.errors import ArgumentError
+from eltc.base.traversal import post_order
+from eltc.graph.tracing import as_tracer
+from eltc.ops import OPS
 
-# Each operator's op, and what Python does when all its operands are literal numbers.
-_OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
-    ast.Add: ("add", operator.add),
-    ast.Sub: ("subtract", operator.sub),
-    ast.Mult: ("multiply", operator.mul),
-    ast.Div: ("divide", operator.truediv),
-    ast.FloorDiv: ("floor_divide", operator.floordiv),
-    ast.Mod: ("remainder", operator.mod),
-    ast.Pow: ("power", operator.pow),
-    ast.BitAnd: ("bitwise_and", operator.and_),
-    ast.BitOr: ("bitwise_or", operator.or_),
-    ast.BitXor: ("bitwise_xor", operator.xor),
-    ast.LShift: ("left_shift", operator.lshift),
-    ast.RShift: ("right_shift", operator.rshift),
-    ast.Lt: ("less", operator.lt),
-    ast.LtE: ("less_equal", operator.le),
-    ast.Gt: ("greater", operator.gt),
-    ast.GtE: ("greater_equal", operator.ge),
-    ast.Eq: ("equal", operator.eq),
-    ast.NotEq: ("not_equal", operator.ne),
-    ast.USub: ("negative", operator.neg),
-    ast.UAdd: ("identity", operator.pos),
-    ast.Invert: ("invert", operator.invert),
+_OPERATORS: dict[type[ast.AST], str] = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "remainder",
+    ast.Pow: "power",
+    ast.BitAnd: "bitwise_and",
+    ast.BitOr: "bitwise_or",
+    ast.BitXor: "bitwise_xor",
+    ast.LShift: "left_shift",
+    ast.RShift: "right_shift",
+    ast.Lt: "less",
+    ast.LtE: "less_equal",
+    ast.Gt: "greater",
+    ast.GtE: "greater_equal",
+    ast.Eq: "equal",
+    ast.NotEq: "not_equal",
+    ast.USub: "negative",
+    ast.UAdd: "identity",
+    ast.Invert: "invert",
 }
 _ALIASES = {
     "absolute": "abs",
@@ -78,7 +77,7 @@ _NUMEXPR_FUNCTIONS = {"round": _round, "ones_like": _filled(1), "imag": _filled(
 
 
 def _function(name: str) -> Callable[..., Any]:
-    known = {op.name: op.function for op in OPS.values() if op.name != "index"} | _NUMEXPR_FUNCTIONS
+    known = {op.name: op.function for op in OPS.values() if op.traits.public} | _NUMEXPR_FUNCTIONS
     if function := known.get(_ALIASES.get(name, name)):
         return function
     if name in _REDUCTIONS:
@@ -112,20 +111,7 @@ def _parse(source: str) -> ast.expr:
         ) from None
 
 
-def _folded(function: Callable[..., Any], numbers: Sequence[Any]) -> Any:
-    """Python's own arithmetic, so that 2**-1 and 10**20 mean what they do in NumPy code."""
-    if all(type(number) is int for number in numbers):
-        left, right = numbers[0], numbers[-1]
-        if function is operator.pow and abs(left) > 1 and right > _MAX_CONSTANT_BITS // (left.bit_length() - 1):
-            raise OverflowError
-        if function is operator.lshift and left and right > _MAX_CONSTANT_BITS:
-            raise OverflowError
-    return _bounded(function(*numbers))
-
-
 def _bounded(constant: Any) -> Any:
-    if isinstance(constant, complex):
-        raise ValueError("the result is complex")
     if isinstance(constant, int) and constant.bit_length() > _MAX_CONSTANT_BITS:
         raise OverflowError
     return constant
@@ -191,25 +177,25 @@ class Expression:
             case ast.Name(name):
                 return variables[name]
             case ast.Constant(constant):
-                return self._constant(node, lambda: _bounded(constant))
+                return self._constant(node, lambda: constant)
             case ast.Tuple(elements) | ast.List(elements):
                 return tuple(values[element] for element in elements)
             case ast.Call(ast.Name(name), arguments, keywords):
                 options = {str(keyword.arg): values[keyword.value] for keyword in keywords}
                 return _function(name)(*(values[argument] for argument in arguments), **options)
         assert isinstance(node, ast.UnaryOp | ast.BinOp | ast.Compare)
-        name, in_python = _OPERATORS[type(node.ops[0] if isinstance(node, ast.Compare) else node.op)]
+        name = _OPERATORS[type(node.ops[0] if isinstance(node, ast.Compare) else node.op)]
         operands = [values[operand] for operand in self._operands(node)]
-        if all(type(operand) in (int, float) for operand in operands):
-            return self._constant(node, lambda: _folded(in_python, operands))
+        if python_numbers.is_foldable(name, operands):  # so that 2**-1 and 10**20 mean what they do in NumPy code
+            return self._constant(node, lambda: python_numbers.fold(name, operands))
         return OPS[name].function(*operands)
 
     def _constant(self, node: ast.expr, compute: Callable[[], Any]) -> Any:
         try:
-            return compute()
+            return _bounded(compute())
         except OverflowError:
             raise ArgumentError(f"expression: {self._quoted(node)} is too large for any type") from None
-        except (ZeroDivisionError, TypeError, ValueError) as error:
+        except python_numbers.NO_RESULT as error:
             raise ArgumentError(f"expression: {self._quoted(node)} has no value: {error}") from None
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,5 +1,5 @@
-"""From a graph and its operands' shapes to MLIR.
+"""From a graph to MLIR, for any back end.
 
-`plan` runs the stages that depend on shapes: unfold, layout, nest, stages, schedule, generalize.
-`emit` runs those that depend on structure alone: decompose, legalize, linearize. `render` fills the templates.
+`forms/` has the typed data of each stage. `passes/` rewrites graphs, `plan/` makes loop nests and dispatches of them,
+and `emit/` makes MLIR. They reach a back end only through `backend.py`.
 """

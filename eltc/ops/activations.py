@@ -6,24 +6,30 @@ from typing import Any
 
 import numpy as np
 
-from eltc import dtypes
+from eltc.base import dtypes
+from eltc.graph.op import Traits
+from eltc.graph.tracing import as_tracer
 from eltc.ops.arithmetic import maximum, minimum
 from eltc.ops.define import composite, elementwise
 from eltc.ops.rules import FLOATING, common
 from eltc.ops.ternary import where
 from eltc.scalar.values import Value, greater
-from eltc.tracing import as_tracer
 
 FAMILY = "activation"
 
 
-@elementwise(FAMILY, common(), reference=np.asarray, widened=False)
+@elementwise(FAMILY, common(), reference=np.asarray, widened=False, traits=Traits(ufunc_names=("positive",)))
 def identity(x: Value) -> Value:
     """x."""
     return x
 
 
-@elementwise(FAMILY, common(dtypes.NUMBERS), reference=lambda x: np.maximum(x, np.zeros((), x.dtype)))
+@elementwise(
+    FAMILY,
+    common(dtypes.NUMBERS),
+    reference=lambda x: np.maximum(x, np.zeros((), x.dtype)),
+    traits=Traits(any_zero_sign=True),
+)
 def relu(x: Value) -> Value:
     """max(x, 0). NaN stays NaN."""
     return greater(0, x)

@@ -6,44 +6,48 @@ from typing import Any
 
 import numpy as np
 
-from eltc import dtypes
-from eltc.dtypes import BOOL, Array
+from eltc.base import dtypes
+from eltc.base.dtypes import BOOL, Array
+from eltc.graph.op import Traits
+from eltc.graph.tracing import apply, as_tracer
 from eltc.ops import unary
-from eltc.ops.define import composite, elementwise, operation
+from eltc.ops.define import bool_as_int, composite, elementwise, operation
 from eltc.ops.rules import like
 from eltc.scalar import elementary, integers
 from eltc.scalar.casts import cast, widen
 from eltc.scalar.values import Value, copy_sign, greater, is_nan, lesser, relaxable, select, trunc
-from eltc.tracing import apply, as_tracer
 
 FAMILY = "arithmetic"
+_ARITHMETIC = Traits(on_python_bool=bool_as_int)
+_ROUNDED = _ARITHMETIC._replace(rounds="result")
+_EXTREME = _ARITHMETIC._replace(any_zero_sign=True)
 
 
-@elementwise(FAMILY, like(np.add), reference=np.add)
+@elementwise(FAMILY, like(np.add), reference=np.add, traits=_ROUNDED)
 def add(x1: Value, x2: Value) -> Value:
     """x1 + x2."""
     return x1 | x2 if x1.dtype == BOOL else x1 + x2
 
 
-@elementwise(FAMILY, like(np.subtract), reference=np.subtract)
+@elementwise(FAMILY, like(np.subtract), reference=np.subtract, traits=_ROUNDED)
 def subtract(x1: Value, x2: Value) -> Value:
     """x1 - x2."""
     return x1 - x2
 
 
-@elementwise(FAMILY, like(np.multiply), reference=np.multiply)
+@elementwise(FAMILY, like(np.multiply), reference=np.multiply, traits=_ROUNDED)
 def multiply(x1: Value, x2: Value) -> Value:
     """x1 · x2."""
     return x1 & x2 if x1.dtype == BOOL else relaxable(x1 * x2)
 
 
-@elementwise(FAMILY, like(np.divide), reference=np.divide)
+@elementwise(FAMILY, like(np.divide), reference=np.divide, traits=_ROUNDED)
 def divide(x1: Value, x2: Value) -> Value:
     """x1 / x2, as a float."""
     return relaxable(x1 / x2)
 
 
-@elementwise(FAMILY, like(np.floor_divide), reference=np.floor_divide)
+@elementwise(FAMILY, like(np.floor_divide), reference=np.floor_divide, traits=_ARITHMETIC)
 def floor_divide(x1: Value, x2: Value) -> Value:
     """The quotient, rounded down. An integer divided by 0 gives 0."""
     return elementary.floor_divide(x1, x2) if dtypes.is_float(x1.dtype) else integers.floor_divmod(x1, x2)[0]
@@ -53,7 +57,7 @@ def _trunc_divide(a: Array, b: Array) -> Any:
     return np.trunc(a / b) if dtypes.is_float(a.dtype) else (a - np.fmod(a, b)) // b
 
 
-@elementwise(FAMILY, like(np.floor_divide), reference=_trunc_divide, widened=False)
+@elementwise(FAMILY, like(np.floor_divide), reference=_trunc_divide, widened=False, traits=_ARITHMETIC)
 def trunc_divide(x1: Value, x2: Value) -> Value:
     """The quotient, rounded towards zero: `trunc(x1 / x2)` on floats. An integer divided by 0 gives 0."""
     if dtypes.is_float(x1.dtype):
@@ -67,7 +71,7 @@ def _euclidean_divide(a: Array, b: Array) -> Any:
     return a // b + (a % b < 0)
 
 
-@elementwise(FAMILY, like(np.floor_divide), reference=_euclidean_divide)
+@elementwise(FAMILY, like(np.floor_divide), reference=_euclidean_divide, traits=_ARITHMETIC)
 def euclidean_divide(x1: Value, x2: Value) -> Value:
     """The quotient that leaves a remainder that is never negative. An integer divided by 0 gives 0."""
     if not dtypes.is_float(x1.dtype):
@@ -76,13 +80,13 @@ def euclidean_divide(x1: Value, x2: Value) -> Value:
     return select(x2 < 0, -quotient, quotient)
 
 
-@elementwise(FAMILY, like(np.remainder), reference=np.remainder)
+@elementwise(FAMILY, like(np.remainder), reference=np.remainder, traits=_ARITHMETIC)
 def remainder(x1: Value, x2: Value) -> Value:
     """The remainder with the sign of x2, as Python's `%`. An integer divided by 0 leaves 0."""
     return elementary.remainder(x1, x2) if dtypes.is_float(x1.dtype) else integers.floor_divmod(x1, x2)[1]
 
 
-@elementwise(FAMILY, like(np.fmod), reference=np.fmod)
+@elementwise(FAMILY, like(np.fmod), reference=np.fmod, traits=_ARITHMETIC)
 def fmod(x1: Value, x2: Value) -> Value:
     """The remainder with the sign of x1, as in C. An integer divided by 0 leaves 0."""
     return elementary.fmod(x1, x2) if dtypes.is_float(x1.dtype) else integers.trunc_divmod(x1, x2)[1]
@@ -99,7 +103,9 @@ def _power(a: Array, b: Array, dtype: str | None = None) -> Any:
     return np.where((b >= 0) | (a == 1) | (a == -1), np.power(a, np.where(b < 0, b & 1, b)), 0)
 
 
-@operation(FAMILY, like(np.power), lower=_lower_power, reference=_power, ulp=2)
+@operation(
+    FAMILY, like(np.power), lower=_lower_power, reference=_power, ulp=2, traits=_ARITHMETIC._replace(int_exponent=1)
+)
 def power(x1: Any, x2: Any, *, dtype: Any = None) -> Any:
     """x1 to the power x2. An integer to a negative power gives 0, or ±1 for a base of ±1."""
     base, exponent = as_tracer(x1), as_tracer(x2)
@@ -125,19 +131,19 @@ def smaller(a: Value, b: Value) -> Value:
     return select(is_nan(b), b, lesser(b, a)) if dtypes.is_float(a.dtype) else lesser(a, b)
 
 
-@elementwise(FAMILY, like(np.maximum), reference=np.maximum)
+@elementwise(FAMILY, like(np.maximum), reference=np.maximum, traits=_EXTREME)
 def maximum(x1: Value, x2: Value) -> Value:
     """The larger operand, or NaN if either is NaN."""
     return larger(x1, x2)
 
 
-@elementwise(FAMILY, like(np.minimum), reference=np.minimum)
+@elementwise(FAMILY, like(np.minimum), reference=np.minimum, traits=_EXTREME)
 def minimum(x1: Value, x2: Value) -> Value:
     """The smaller operand, or NaN if either is NaN."""
     return smaller(x1, x2)
 
 
-@elementwise(FAMILY, like(np.copysign), reference=np.copysign)
+@elementwise(FAMILY, like(np.copysign), reference=np.copysign, traits=_ARITHMETIC)
 def copysign(x1: Value, x2: Value) -> Value:
     """The magnitude of x1 with the sign of x2."""
     return copy_sign(x1, x2)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from eltc import dtypes
+from eltc.base import dtypes
 from eltc.ops.define import elementwise
 from eltc.ops.rules import comparison
 from eltc.scalar import values

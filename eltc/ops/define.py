@@ -1,4 +1,4 @@
-"""The three ways to define an op. Each enters one record in the table and returns the public kernel."""
+"""The three ways to define an op. Each enters one record in the table and returns the op's function."""
 
 from __future__ import annotations
 
@@ -7,30 +7,20 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from eltc import tracing
-from eltc.geometry import Geometry
-from eltc.graph import OPS, Op, Rule
-from eltc.kernel import Kernel
+from eltc.graph import tracing
+from eltc.graph.geometry import Geometry
+from eltc.graph.op import OPS, Op, Rule, Traits
 from eltc.scalar.casts import widen
 from eltc.scalar.values import Value
 
-Decorator = Callable[[Callable[..., Any]], Kernel]
-# Parameters that choose the code, so that they are never run-time values.
-_STATIC = (
-    "axes",
-    "axis",
-    "block_size",
-    "count",
-    "container",
-    "dtype",
-    "key",
-    "precision",
-    "saturate",
-    "reciprocal",
-    "source",
-    "destination",
-    "approximate",
-)
+OpFunction = Callable[..., Any]  # works only while a kernel is traced
+Decorator = Callable[[Callable[..., Any]], OpFunction]
+_NO_TRAITS = Traits()
+
+
+def bool_as_int(x: tracing.Tracer) -> tracing.Tracer:
+    """In Python's arithmetic a bool is an int, where NumPy keeps it a bool."""
+    return tracing.apply("where", x, 1, 0)
 
 
 def operation(
@@ -41,13 +31,14 @@ def operation(
     reference: Callable[..., Any] | None = None,
     ulp: float = 0,
     geometry: Geometry | None = None,
+    traits: Traits = _NO_TRAITS,
 ) -> Decorator:
     """Defines an op by its public function, which checks the arguments and calls `tracing.apply`."""
 
-    def define(function: Callable[..., Any]) -> Kernel:
+    def define(function: Callable[..., Any]) -> OpFunction:
         name = function.__name__
-        OPS[name] = Op(name, family, function, rule, lower, reference, ulp, geometry or Geometry())
-        return Kernel(function, static=[p for p in inspect.signature(function).parameters if p in _STATIC])
+        OPS[name] = Op(name, family, function, rule, lower, reference, ulp, geometry or Geometry(), traits)
+        return function
 
     return define
 
@@ -55,14 +46,20 @@ def operation(
 def composite(family: str, rule: Rule) -> Decorator:
     """Defines an op as a function of other ops. `rule` only documents the types that those accept."""
 
-    def define(function: Callable[..., Any]) -> Kernel:
+    def define(function: Callable[..., Any]) -> OpFunction:
         return operation(family, rule)(tracing.labelled(function.__name__)(function))
 
     return define
 
 
 def elementwise(
-    family: str, rule: Rule, *, reference: Callable[..., Any], ulp: float = 0, widened: bool = True
+    family: str,
+    rule: Rule,
+    *,
+    reference: Callable[..., Any],
+    ulp: float = 0,
+    widened: bool = True,
+    traits: Traits = _NO_TRAITS,
 ) -> Decorator:
     """Defines an op by its lowering, whose name, parameters and docstring the public function takes.
 
@@ -70,7 +67,7 @@ def elementwise(
     false, and its result is rounded to the op's type.
     """
 
-    def define(lowering: Callable[..., Value]) -> Kernel:
+    def define(lowering: Callable[..., Value]) -> OpFunction:
         own = inspect.signature(lowering).parameters.values()
         dtype_option = inspect.Parameter("dtype", inspect.Parameter.KEYWORD_ONLY, default=None)
         signature = inspect.Signature([*(p.replace(annotation=p.empty) for p in own), dtype_option])
@@ -89,6 +86,7 @@ def elementwise(
             lower=lambda *operands, dtype=None: lowering(*(map(widen, operands) if widened else operands)),
             reference=lambda *operands, dtype=None: reference(*operands),
             ulp=ulp,
+            traits=traits,
         )(function)
 
     return define

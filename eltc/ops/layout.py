@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from eltc import symbolic
-from eltc.errors import ArgumentError, ShapeError, TraceError
-from eltc.geometry import Attrs, Geometry, Index, ShapeChecker, Sources
-from eltc.ops.define import operation
+from eltc.base import symbolic
+from eltc.base.errors import ArgumentError, ShapeError, TraceError
+from eltc.base.symbolic import Shape, Size
+from eltc.graph.geometry import Attrs, Geometry, Index, ShapeChecker, Sources
+from eltc.graph.op import Traits
+from eltc.graph.tracing import Tracer, apply, as_tracer
+from eltc.ops.define import Decorator, operation
 from eltc.ops.rules import UNCHANGED
-from eltc.symbolic import Shape, Size
-from eltc.tracing import Tracer, apply, as_tracer
 
 FAMILY = "layout"
 
@@ -38,16 +39,18 @@ class _Permutation(Geometry):
         return Sources([(0, tuple(by_axis[axis] for axis in range(len(index))))])
 
 
-_permutation = operation(
-    FAMILY,
-    UNCHANGED,
-    lower=lambda x, **attrs: x,
-    reference=lambda x, **attrs: x.transpose(_axes(attrs)).copy("K" if "axes" in attrs else "C"),
-    geometry=_Permutation(),
-)
+def _permutation(result_order: Literal["free", "C"]) -> Decorator:
+    return operation(
+        FAMILY,
+        UNCHANGED,
+        lower=lambda x, **attrs: x,
+        reference=lambda x, **attrs: x.transpose(_axes(attrs)).copy("C" if result_order == "C" else "K"),
+        geometry=_Permutation(),
+        traits=Traits(only_moves=True, result_order=result_order),
+    )
 
 
-@_permutation
+@_permutation("free")
 def transpose(x: Any, axes: Sequence[int] | None = None) -> Any:
     """Permutes the axes, as np.transpose does."""
     x = as_tracer(x)
@@ -58,7 +61,7 @@ def transpose(x: Any, axes: Sequence[int] | None = None) -> Any:
     return apply("transpose", x, axes=order)
 
 
-@_permutation
+@_permutation("C")
 def relayout(x: Any, source: str, destination: str) -> Any:
     """Permutes axes by their letters, as from "NHWC" to "NCHW". The result is C-contiguous."""
     x = as_tracer(x)
@@ -139,12 +142,18 @@ def _plain_item(item: Any) -> Any:
     return start, stop, step or 1
 
 
+def with_slices(key: Sequence[Any]) -> tuple[Any, ...]:
+    """A node's key as NumPy takes it."""
+    return tuple(slice(*item) if isinstance(item, list | tuple) else item for item in key)
+
+
 @operation(
     FAMILY,
     UNCHANGED,
     lower=lambda x, key: x,
-    reference=lambda x, key: x[(*(slice(*item) if isinstance(item, tuple) else item for item in key), ...)],
+    reference=lambda x, key: x[*with_slices(key), ...],
     geometry=_Indexing(),
+    traits=Traits(public=False, only_moves=True, restore_options=lambda attrs: {"key": with_slices(attrs["key"])}),
 )
 def index(x: Any, key: Any) -> Any:
     """Basic indexing with constants, written `x[key]` inside a kernel."""

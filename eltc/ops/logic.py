@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from eltc.ops.define import elementwise
+from eltc.graph.op import Traits
+from eltc.ops.define import bool_as_int, elementwise
 from eltc.ops.rules import LOGICAL, like
 from eltc.scalar import integers
 from eltc.scalar.values import Value
@@ -60,7 +61,7 @@ def invert(x: Value) -> Value:
     return ~x
 
 
-@elementwise(FAMILY, like(np.left_shift), reference=np.left_shift)
+@elementwise(FAMILY, like(np.left_shift), reference=np.left_shift, traits=Traits(on_python_bool=bool_as_int))
 def left_shift(x1: Value, x2: Value) -> Value:
     """x1 << x2. A count that is negative, or the width or more, gives 0."""
     return integers.shift(x1, x2, left=True)

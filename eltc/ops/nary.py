@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from eltc import dtypes, limits, tracing
-from eltc.errors import ArgumentError, DTypeError
-from eltc.kernel import Kernel
+from eltc.base import dtypes, limits
+from eltc.base.errors import ArgumentError, DTypeError
+from eltc.graph import tracing
 from eltc.ops.activations import identity
 from eltc.ops.arithmetic import add, maximum, minimum, multiply
-from eltc.ops.define import composite
+from eltc.ops.define import OpFunction, composite
 from eltc.ops.rules import common, like, promote
 
 FAMILY = "n-ary"
 
 
-def _fold(op: Kernel, inputs: Sequence[Any], dtype: Any = None) -> Any:
+def _fold(op: OpFunction, inputs: Sequence[Any], dtype: Any = None) -> Any:
     if not 1 <= len(inputs) <= limits.MAX_NARY_INPUTS:
         raise ArgumentError(f"{tracing.state.label}: got {len(inputs)} inputs; accepted: 1 to {limits.MAX_NARY_INPUTS}")
     return reduce(partial(op, dtype=dtype), inputs) if len(inputs) > 1 else identity(inputs[0], dtype=dtype)

@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from eltc import dtypes, symbolic
-from eltc.dtypes import U32, U64, Array, DType, OperandType
-from eltc.errors import ArgumentError, DTypeError
-from eltc.geometry import Attrs, Geometry, Index, ShapeChecker, Sources, replaced
-from eltc.graph import Rule, Typing
+from eltc.base import dtypes, symbolic
+from eltc.base.dtypes import U32, U64, Array, DType, OperandType
+from eltc.base.errors import ArgumentError, DTypeError
+from eltc.base.symbolic import Shape
+from eltc.graph.geometry import Attrs, Geometry, Index, ShapeChecker, Sources, replaced
+from eltc.graph.op import Rule, Typing
+from eltc.graph.tracing import apply, as_tracer
 from eltc.ops.define import operation
 from eltc.ops.layout import normalize_axis
 from eltc.ops.quantization import FAMILY, checked_type
 from eltc.scalar.casts import cast
 from eltc.scalar.values import Value, bitcast, convert, select
-from eltc.symbolic import Shape
-from eltc.tracing import apply, as_tracer
 
 _PACKABLE = (*dtypes.SUB_BYTE, dtypes.I8, dtypes.U8)
 _CONTAINERS = (dtypes.U8, dtypes.I8, dtypes.U16, dtypes.I16, U32, dtypes.I32)

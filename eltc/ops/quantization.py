@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from eltc import dtypes
-from eltc.dtypes import F32, F64, Array, DType, OperandType
-from eltc.errors import ArgumentError, DTypeError
-from eltc.geometry import Attrs, Geometry, Index, ShapeChecker, Sources, broadcast_index, replaced
-from eltc.graph import Rule, Typing
+from eltc.base import dtypes
+from eltc.base.dtypes import F32, F64, Array, DType, OperandType
+from eltc.base.errors import ArgumentError, DTypeError
+from eltc.base.symbolic import Shape, ceildiv
+from eltc.base.weak import Fit
+from eltc.graph.geometry import Attrs, Geometry, Index, ShapeChecker, Sources, broadcast_index, replaced
+from eltc.graph.op import Rule, Traits, Typing
+from eltc.graph.tracing import apply, as_tracer
 from eltc.ops.define import operation
 from eltc.ops.layout import normalize_axis
 from eltc.ops.rules import strong
 from eltc.ops.unary import convert_array
 from eltc.scalar import quantization
-from eltc.symbolic import Shape, ceildiv
-from eltc.tracing import apply, as_tracer
-from eltc.weak import Fit
 
 FAMILY = "quantization"
 CODES = (dtypes.I8, dtypes.U8, dtypes.I16, dtypes.U16, dtypes.I32, *dtypes.NARROW)
@@ -136,6 +136,7 @@ def _quantize(
     ),
     reference=_quantize,
     geometry=_Parameters(),
+    traits=Traits(rounds="operand"),
 )
 def quantize(
     x: Any,
@@ -194,6 +195,7 @@ def _dequantize(
     lower=lambda q, scale, zero_point, **_: quantization.dequantize(q, scale, zero_point),
     reference=_dequantize,
     geometry=_Parameters(),
+    traits=Traits(rounds="result"),
 )
 def dequantize(
     q: Any,

@@ -7,11 +7,11 @@ from functools import reduce
 
 import numpy as np
 
-from eltc import dtypes
-from eltc.dtypes import BOOL, DType, OperandType
-from eltc.geometry import Attrs
-from eltc.graph import Rule, Typing
-from eltc.weak import Fit
+from eltc.base import dtypes
+from eltc.base.dtypes import BOOL, DType, OperandType
+from eltc.base.weak import Fit
+from eltc.graph.geometry import Attrs
+from eltc.graph.op import Rule, Typing
 
 
 def strong(operand: OperandType) -> DType:

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from eltc.dtypes import Array
-from eltc.errors import ArgumentError
+from eltc.base.dtypes import Array
+from eltc.base.errors import ArgumentError
+from eltc.graph.op import Traits
+from eltc.graph.tracing import apply
 from eltc.ops.activations import FAMILY
 from eltc.ops.define import elementwise, operation
 from eltc.ops.elementary import in_float64
@@ -17,7 +19,6 @@ from eltc.ops.rules import FLOATING
 from eltc.scalar import elementary
 from eltc.scalar.casts import widen
 from eltc.scalar.values import Value
-from eltc.tracing import apply
 
 
 def _sigmoid(x: Array) -> Any:
@@ -45,7 +46,7 @@ def elu(x: Value, alpha: Any = 1) -> Value:
     return elementary.elu(x, alpha)
 
 
-@elementwise(FAMILY, FLOATING, reference=in_float64(_sigmoid), ulp=4)
+@elementwise(FAMILY, FLOATING, reference=in_float64(_sigmoid), ulp=4, traits=Traits(ufunc_names=("expit",)))
 def sigmoid(x: Value) -> Value:
     """1 / (1 + exp(-x))."""
     return elementary.sigmoid(x)

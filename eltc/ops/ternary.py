@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from eltc import dtypes
-from eltc.dtypes import BOOL, Array, OperandType
-from eltc.geometry import Attrs
-from eltc.graph import Rule, Typing
+from eltc.base import dtypes
+from eltc.base.dtypes import BOOL, Array, OperandType
+from eltc.base.weak import Fit
+from eltc.graph.geometry import Attrs
+from eltc.graph.op import Rule, Traits, Typing
+from eltc.graph.tracing import apply, as_tracer
 from eltc.ops import arithmetic
 from eltc.ops.define import composite, elementwise, operation
 from eltc.ops.rules import common, like, promote, strong
 from eltc.scalar import emulation, values
 from eltc.scalar.casts import cast, widen
 from eltc.scalar.values import Value
-from eltc.tracing import apply, as_tracer
-from eltc.weak import Fit
 
 FAMILY = "ternary"
 
@@ -50,6 +50,7 @@ def _clip_rule(types: Sequence[OperandType], attrs: Attrs) -> Typing:
     Rule(dtypes.ARITHMETIC, _clip_rule),
     lower=lambda x, low, high, dtype=None: arithmetic.smaller(arithmetic.larger(widen(x), widen(low)), widen(high)),
     reference=lambda x, low, high, dtype=None: np.clip(x, low, high),
+    traits=Traits(any_zero_sign=True),
 )
 def clip(x: Any, min: Any = None, max: Any = None, *, dtype: Any = None) -> Any:
     """x, restricted to the range from `min` to `max`. Either may be None. A NaN bound gives NaN."""
@@ -102,7 +103,7 @@ def _fma(a: Array, b: Array, c: Array) -> Any:
     return np.vectorize(one, otypes=[np.float64])(*(x.astype(np.float64) for x in (a, b, c)))
 
 
-@elementwise(FAMILY, common(dtypes.NUMBERS), reference=_fma, widened=False)
+@elementwise(FAMILY, common(dtypes.NUMBERS), reference=_fma, widened=False, traits=Traits(rounds="result"))
 def fma(a: Value, b: Value, c: Value) -> Value:
     """a · b + c, with one rounding. Raises TargetError where a target cannot give that."""
     if a.dtype in dtypes.HALVES:

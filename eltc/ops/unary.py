@@ -8,27 +8,27 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from eltc import dtypes
-from eltc.dtypes import BOOL, Array, OperandType
-from eltc.geometry import Attrs
-from eltc.graph import Rule, Typing
-from eltc.ops.define import elementwise, operation
+from eltc.base import dtypes
+from eltc.base.dtypes import BOOL, Array, OperandType
+from eltc.graph.geometry import Attrs
+from eltc.graph.op import Rule, Traits, Typing
+from eltc.graph.tracing import apply
+from eltc.ops.define import bool_as_int, elementwise, operation
 from eltc.ops.rules import like, strong
 from eltc.scalar import integers, values
 from eltc.scalar.casts import cast, widen
 from eltc.scalar.values import Value, const, convert, select
-from eltc.tracing import apply
 
 FAMILY = "unary"
 
 
-@elementwise(FAMILY, like(np.negative), reference=np.negative)
+@elementwise(FAMILY, like(np.negative), reference=np.negative, traits=Traits(on_python_bool=bool_as_int))
 def negative(x: Value) -> Value:
     """-x."""
     return -x
 
 
-@elementwise(FAMILY, like(np.absolute), reference=np.absolute)
+@elementwise(FAMILY, like(np.absolute), reference=np.absolute, traits=Traits(ufunc_names=("absolute",)))
 def abs(x: Value) -> Value:
     """|x|. The most negative integer stays as it is."""
     if dtypes.is_float(x.dtype):
@@ -46,7 +46,7 @@ def sign(x: Value) -> Value:
     return select(wide > 0, 1, select(wide < 0, -1, zero))
 
 
-@elementwise(FAMILY, like(np.square), reference=np.square)
+@elementwise(FAMILY, like(np.square), reference=np.square, traits=Traits(rounds="result"))
 def square(x: Value) -> Value:
     """x · x."""
     return values.relaxable(x * x)
@@ -56,13 +56,13 @@ def _reciprocal(x: Array) -> Any:
     return np.reciprocal(x) if dtypes.is_float(x.dtype) else np.where((x == 1) | (x == -1), x, 0)
 
 
-@elementwise(FAMILY, like(np.reciprocal), reference=_reciprocal)
+@elementwise(FAMILY, like(np.reciprocal), reference=_reciprocal, traits=Traits(rounds="result"))
 def reciprocal(x: Value) -> Value:
     """1 / x, in the type of x: on integers, 0 for all but ±1."""
     return 1 / x if dtypes.is_float(x.dtype) else integers.trunc_divmod(const(1, x.dtype), x)[0]
 
 
-@elementwise(FAMILY, like(np.sqrt), reference=np.sqrt)
+@elementwise(FAMILY, like(np.sqrt), reference=np.sqrt, traits=Traits(rounds="result"))
 def sqrt(x: Value) -> Value:
     """The square root, correctly rounded."""
     return values.sqrt(x)
@@ -117,13 +117,13 @@ def signbit(x: Value) -> Value:
 
 
 # NumPy rounds pi to the type before it divides, which decides the last bit of these factors.
-@elementwise(FAMILY, like(np.radians), reference=np.radians)
+@elementwise(FAMILY, like(np.radians), reference=np.radians, traits=Traits(ufunc_names=("deg2rad",)))
 def radians(x: Value) -> Value:
     """Degrees to radians."""
     return x * float(x.dtype.type(np.pi) / 180)
 
 
-@elementwise(FAMILY, like(np.degrees), reference=np.degrees)
+@elementwise(FAMILY, like(np.degrees), reference=np.degrees, traits=Traits(ufunc_names=("rad2deg",)))
 def degrees(x: Value) -> Value:
     """Radians to degrees."""
     return x * float(180 / x.dtype.type(np.pi))

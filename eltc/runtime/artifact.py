@@ -9,13 +9,12 @@ import hashlib
 import io
 import json
 import zipfile
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from eltc.errors import ArtifactError
+from eltc.base.errors import ArtifactError
+from eltc.runtime.manifest import FORMAT, Manifest
 
-FORMAT = 1
 _MANIFEST = "eltc.json"
 _SEAL = b"eltc sha256:"  # starts the ZIP's comment, whose digest covers every byte before it
 _DIGITS = 64
@@ -23,27 +22,23 @@ _DIGITS = 64
 
 class Artifact(NamedTuple):
     data: bytes
-    manifest: dict[str, Any]
-
-    @property
-    def is_vulkan(self) -> bool:
-        return bool(self.manifest["requires"]["architecture"] == "vulkan")
+    manifest: Manifest
 
 
 def _digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def pack(bytecode: bytes, manifest: Mapping[str, Any]) -> Artifact:
+def pack(bytecode: bytes, manifest: Manifest) -> Artifact:
     stream = io.BytesIO(bytecode)
     with zipfile.ZipFile(stream, "a") as archive:
-        text = json.dumps({"format": FORMAT, **manifest, "checksum": f"sha256:{_digest(archive.read('module.fb'))}"})
+        text = json.dumps(manifest._replace(checksum=f"sha256:{_digest(archive.read('module.fb'))}").to_json())
         member = zipfile.ZipInfo(_MANIFEST)  # which has a fixed date, so that builds repeat
         member.create_system = 3
         archive.writestr(member, text)
         archive.comment = _SEAL + bytes(_DIGITS)
     body = stream.getvalue()[:-_DIGITS]
-    return Artifact(body + _digest(body).encode(), json.loads(text))
+    return Artifact(body + _digest(body).encode(), Manifest.from_json(json.loads(text)))
 
 
 def read(path: Path) -> Artifact:
@@ -75,4 +70,4 @@ def read(path: Path) -> Artifact:
         )
     if data[-_DIGITS:] != _digest(data[:-_DIGITS]).encode():
         raise damaged
-    return Artifact(data, manifest)
+    return Artifact(data, Manifest.from_json(manifest))

@@ -4,25 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from eltc import dtypes
-from eltc.dtypes import Array, DType
-from eltc.errors import ArgumentError, CallError, DeviceError
-from eltc.runtime import vulkan
-from eltc.runtime.arrays import as_array, as_bytes
+from eltc.base.dtypes import Array, DType
+from eltc.base.errors import ArgumentError, CallError, DeviceError
+from eltc.runtime.arrays import as_bytes
+from eltc.runtime.device import Device
+
+
+class DeviceMemory(Protocol):
+    @property
+    def device(self) -> Device: ...
+
+    def read_into(self, data: Array) -> None:
+        """Waits for all queued work, and fills the flat bytes `data`."""
 
 
 class DeviceArray:
     """A C-ordered array in a GPU's memory, from `to_device` or a kernel. `np.asarray` waits and copies it back."""
 
-    __slots__ = ("__weakref__", "_allocation", "_dtype", "_shape")
+    __slots__ = ("__weakref__", "_dtype", "_memory", "_shape")
     __array_ufunc__ = None  # NumPy would copy it to the host unasked
 
-    def __init__(self, allocation: vulkan.Allocation, dtype: DType, shape: tuple[int, ...]):
-        self._allocation, self._dtype, self._shape = allocation, dtype, shape
+    def __init__(self, memory: DeviceMemory, dtype: DType, shape: tuple[int, ...]):
+        self._memory, self._dtype, self._shape = memory, dtype, shape
 
     @property
     def dtype(self) -> DType:
@@ -47,13 +54,13 @@ class DeviceArray:
     @property
     def device(self) -> str:
         """Such as "vulkan:0"."""
-        return self._allocation.device.name
+        return self._memory.device.name
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ArgumentError("a DeviceArray cannot be read on the host without a copy")
         array = np.empty(self._shape, self._dtype)
-        self._allocation.device.download(self._allocation, as_bytes(array))
+        self._memory.read_into(as_bytes(array))
         return array if dtype is None else array.astype(dtype, copy=False)
 
     def _refuse(self, *_: Any) -> NoReturn:
@@ -63,25 +70,15 @@ class DeviceArray:
     __hash__ = object.__hash__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return to_device, (np.asarray(self), self.device)
+        return self._memory.device.place, (np.asarray(self),)
 
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self._shape}, dtype={self._dtype}, device={self.device!r})"
 
 
-def to_device(array: Any, target: str = "vulkan") -> DeviceArray:
-    """Copies an array to a GPU: "vulkan" for the preferred one, or "vulkan:1" for a device by its number."""
-    device = vulkan.device_named(target)
-    if isinstance(array, DeviceArray) and array.device == device.name:
-        return array
-    host = as_array(array, "to_device")
-    host = np.asarray(host, dtypes.canonical(host.dtype, "to_device"), order="C")
-    return DeviceArray(device.upload(as_bytes(host)), host.dtype, host.shape)
-
-
-def home(name: str, values: Sequence[Any]) -> vulkan.Device | None:
-    """The device on which those of `values` live that are device arrays."""
-    devices = {value._allocation.device for value in values if isinstance(value, DeviceArray)}
+def resident_device(name: str, values: Sequence[Any]) -> Device | None:
+    """The device that holds the device arrays among `values`, or None if there are none."""
+    devices = {value._memory.device for value in values if isinstance(value, DeviceArray)}
     if len(devices) > 1:
         names = " and ".join(sorted(device.name for device in devices))
         raise DeviceError(f"{name}: the arrays are on {names}; move them to one device with to_device")
@@ -92,4 +89,4 @@ def fingerprint(array: Array | DeviceArray | None) -> Hashable:
     """All about an array that a prepared call depends on."""
     if isinstance(array, np.ndarray):
         return array.dtype, array.shape, array.strides, array.flags.num
-    return None if array is None else (array._dtype, array._shape, array._allocation.device)
+    return None if array is None else (array._dtype, array._shape, array._memory.device)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from eltc.dtypes import Array
+from eltc.base.dtypes import Array
+from eltc.base.layout import Layout
 from eltc.runtime.arrays import addresses
-from eltc.runtime.recipe import Layout
 
 _SMALLEST = 1 << 20
 _MAX_BYTES = 256 << 20
@@ -22,7 +23,7 @@ _blocks: tuple[Array, ...] = ()
 
 
 def _find(blocks: tuple[Array, ...], size: int, references: int) -> Array | None:
-    """A result and all its views refer to their block, and so does a thread that is looking at it."""
+    """An unused block of this size: one that no result, view or other thread refers to."""
     for block in blocks:
         if block.size == size and sys.getrefcount(block) == references:
             return block
@@ -42,9 +43,9 @@ def _new_block(size: int) -> Array:
 
 
 def allocator(layout: Layout) -> Callable[[], Array]:
-    """What makes arrays of one layout."""
-    dtype, shape, order = layout
-    strides, size = None if list(order) == sorted(order) else layout.strides, layout.nbytes + _ALIGNMENT
+    """A function that makes arrays with this layout, which has no gaps."""
+    dtype, shape, size = layout.dtype, layout.lengths, layout.nbytes + _ALIGNMENT
+    strides = None if layout == Layout.dense(dtype, shape) else layout.byte_strides
     if not _SMALLEST <= size <= _MAX_BYTES:
         new: Callable[..., Array] = np.ndarray
         return functools.partial(new, shape, dtype, None, 0, strides)
@@ -56,3 +57,8 @@ def allocator(layout: Layout) -> Callable[[], Array]:
         return np.ndarray(shape, dtype, block, -addresses(block)[0] % _ALIGNMENT, strides)
 
     return recycled
+
+
+def empty_results(layouts: Sequence[Layout], outs: Sequence[Any]) -> list[Any]:
+    """What a call returns whose results have no elements."""
+    return [allocator(layout)() if out is None else out for layout, out in zip(layouts, outs or [None] * len(layouts))]

@@ -6,16 +6,12 @@ from typing import Any
 
 import iree.runtime as ireert
 
-from eltc.runtime.process import Cache
+from eltc.base.process import Cache
+from eltc.runtime.descriptor import entry_name
 
 # Users' kernels live until the interpreter exits, and nanobind would print pages about each.
 ireert._binding.disable_leak_checker()
 _instance = ireert.VmInstance()
-
-
-def entry_name(name: str) -> str:
-    """The function beside `name` that takes bare buffers, its results' too. No export's name has a `$`."""
-    return f"{name}$into"
 
 
 class Program:

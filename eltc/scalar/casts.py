@@ -4,22 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from eltc import dtypes
-from eltc.dtypes import BF16, BOOL, F16, F32, F64, I8, U16, U32, DType
+from eltc.base import dtypes
+from eltc.base.dtypes import BF16, BOOL, F16, F32, F64, I8, U16, U32, DType
 from eltc.scalar import minifloat
-from eltc.scalar.values import (
-    Value,
-    bitcast,
-    bits,
-    const,
-    convert,
-    fabs,
-    greater,
-    is_nan,
-    lesser,
-    not_equal,
-    select,
-)
+from eltc.scalar.values import Value, bitcast, bits, const, convert, fabs, greater, is_nan, lesser, not_equal, select
 
 
 def widen(x: Value) -> Value:

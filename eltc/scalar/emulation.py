@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from eltc import dtypes
-from eltc.dtypes import F32, F64, DType
+from eltc.base import dtypes
+from eltc.base.dtypes import F32, F64, DType
 from eltc.scalar.values import (
     Value,
     bitcast,
@@ -29,7 +29,7 @@ from eltc.scalar.values import (
 
 
 def _estimate(primitive: str, *operands: Value) -> Value:
-    return Value(primitive, operands, operands[0].dtype, "estimate")
+    return Value(primitive, operands, operands[0].dtype, rounding="estimate")
 
 
 def _layout(dtype: DType) -> tuple[int, int]:

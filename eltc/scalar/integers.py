@@ -2,18 +2,8 @@
 
 from __future__ import annotations
 
-from eltc import dtypes
-from eltc.scalar.values import (
-    Value,
-    bitcast,
-    const,
-    convert,
-    equal,
-    lesser,
-    not_equal,
-    repeat_while,
-    select,
-)
+from eltc.base import dtypes
+from eltc.scalar.values import Value, bitcast, const, convert, equal, lesser, not_equal, repeat_while, select
 
 
 def trunc_divmod(a: Value, b: Value) -> tuple[Value, Value]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import ml_dtypes
 
-from eltc import dtypes
-from eltc.dtypes import F32, I32, DType
+from eltc.base import dtypes
+from eltc.base.dtypes import F32, I32, DType
 from eltc.scalar.values import Value, bitcast, bits, const, convert, lesser, select
 
 
@@ -20,7 +20,7 @@ class _Format(NamedTuple):
     @classmethod
     def of(cls, dtype: DType) -> _Format:
         info = ml_dtypes.finfo(dtype)
-        return cls(int(info.bits), int(info.nmant), 1 - int(info.minexp), const(info.max, dtype).detail)
+        return cls(int(info.bits), int(info.nmant), 1 - int(info.minexp), const(info.max, dtype).immediate)
 
     @property
     def nan(self) -> int:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from eltc import dtypes
-from eltc.dtypes import F32, I32, U32, DType
+from eltc.base import dtypes
+from eltc.base.dtypes import F32, I32, U32, DType
 from eltc.scalar.casts import cast, clamp_integer, widen
 from eltc.scalar.values import (
     Value,

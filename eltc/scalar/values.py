@@ -12,15 +12,19 @@ converted with `casts.cast`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from eltc import dtypes
-from eltc.dtypes import BOOL, DType
+from eltc.base import dtypes
+from eltc.base.dtypes import BOOL, DType
 
 Operand: TypeAlias = "Value | int | float"
+# An "estimate" may be fused or inexact. `fast=True` makes one of a "relaxable" value, which is otherwise exact.
+Rounding: TypeAlias = Literal["exact", "relaxable", "estimate"]
+_loop_variables = itertools.count()  # each has its own number, so that two never look alike
 
 
 def _operator(primitive: str, *, swap: bool = False) -> Callable[[Value, Operand], Value]:
@@ -32,16 +36,33 @@ def _operator(primitive: str, *, swap: bool = False) -> Callable[[Value, Operand
 
 
 class Value:
-    """One step of a scalar program. `==` is identity: compare values with `equal` and `not_equal`."""
+    """One step of a scalar program. `==` is identity: compare values with `equal` and `not_equal`.
 
-    __slots__ = ("args", "detail", "dtype", "primitive")
+    `immediate` is a constant's bits, the number of a read, a binding or a result, or how many values a branch or a
+    loop gives. An input has a `name`.
+    """
+
+    __slots__ = ("args", "dtype", "immediate", "name", "primitive", "rounding")
     __array_ufunc__ = None
 
-    def __init__(self, primitive: str, args: tuple[Value, ...], dtype: DType, detail: Hashable = None):
-        self.primitive = primitive
-        self.args = args
-        self.dtype = dtype
-        self.detail: Any = detail
+    def __init__(
+        self,
+        primitive: str,
+        args: tuple[Value, ...],
+        dtype: DType,
+        immediate: int = 0,
+        *,
+        name: str = "",
+        rounding: Rounding = "exact",
+    ):
+        self.primitive, self.args, self.dtype = primitive, args, dtype
+        self.immediate, self.name, self.rounding = immediate, name, rounding
+
+    def with_args(self, args: tuple[Value, ...]) -> Value:
+        return Value(self.primitive, args, self.dtype, self.immediate, name=self.name, rounding=self.rounding)
+
+    def with_rounding(self, rounding: Rounding) -> Value:
+        return Value(self.primitive, self.args, self.dtype, self.immediate, rounding=rounding)
 
     __add__, __radd__ = _operator("add"), _operator("add", swap=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", swap=True)
@@ -72,7 +93,7 @@ class Value:
         """The Python number that a constant holds, or None for any other value."""
         if self.primitive != "const":
             return None
-        return np.array(self.detail, dtypes.unsigned_like(self.dtype)).view(self.dtype).item()
+        return np.array(self.immediate, dtypes.unsigned_like(self.dtype)).view(self.dtype).item()
 
 
 def _unify(*operands: Operand) -> tuple[Value, ...]:
@@ -86,6 +107,11 @@ def _unify(*operands: Operand) -> tuple[Value, ...]:
 def from_bits(pattern: int, dtype: DType) -> Value:
     """The constant with this bit pattern."""
     return Value("const", (), dtype, pattern % (1 << 8 * dtype.itemsize))
+
+
+def named_input(name: str, dtype: DType) -> Value:
+    """A value that the template defines."""
+    return Value("input", (), dtype, name=name)
 
 
 def const(number: Any, dtype: DType) -> Value:
@@ -130,7 +156,7 @@ def convert(x: Value, dtype: DType) -> Value:
 def bitcast(x: Value, dtype: DType) -> Value:
     """The same bits as another type of the same size."""
     if x.primitive == "const":
-        return from_bits(x.detail, dtype)
+        return from_bits(x.immediate, dtype)
     if x.primitive == "bitcast":
         x = x.args[0]
     return x if x.dtype == dtype else Value("bitcast", (x,), dtype)
@@ -213,7 +239,7 @@ def repeat_while(
 
     It must end on every input. `step` also runs on lanes that have finished, whose state is then kept.
     """
-    state = tuple(Value("carried", (), value.dtype, object()) for value in initial)
+    state = tuple(Value("carried", (), value.dtype, next(_loop_variables)) for value in initial)
     running = condition(*state)
     following = (select(running, new, old) for new, old in zip(step(*state), state, strict=True))
     loop = Value("loop", (*initial, *state, running, *following), BOOL, len(state))
@@ -222,4 +248,4 @@ def repeat_while(
 
 def relaxable(x: Value) -> Value:
     """Marks a product or quotient that `fast=True` may fuse, or compute with a reciprocal."""
-    return Value(x.primitive, x.args, x.dtype, "relaxable")
+    return x.with_rounding("relaxable")

@@ -5,7 +5,7 @@ import itertools
 import ml_dtypes
 import numpy as np
 
-from eltc import dtypes
+from eltc.base import dtypes
 
 FLUSHED = (dtypes.BF16, dtypes.F32, dtypes.F64)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eltc.graph import post_order
+from eltc.base.traversal import post_order
 from eltc.scalar import emulation
 from eltc.scalar.values import Value
 
@@ -75,7 +75,7 @@ class _Machine:
         def needed(value):
             if value in known:
                 return ()
-            return value.args[: value.detail] if value.primitive == "loop" else value.args
+            return value.args[: value.immediate] if value.primitive == "loop" else value.args
 
         for value in post_order(roots, needed):
             if value not in known:
@@ -91,9 +91,9 @@ class _Machine:
         if primitive == "convert":
             return self.flush(self.flush(args[0]).astype(value.dtype))
         if primitive == "result":
-            return args[0][value.detail]
+            return args[0][value.immediate]
         if primitive == "branch":
-            return [np.where(args[0], new, old) for old, new in zip(args[1:], args[1 + value.detail :])]
+            return [np.where(args[0], new, old) for old, new in zip(args[1:], args[1 + value.immediate :])]
         if primitive == "loop":
             return self.loop(value, args, known)
         if primitive in _BITWISE:
@@ -105,7 +105,7 @@ class _Machine:
         return self.flush(_ARITHMETIC[primitive](*map(self.flush, args)))
 
     def loop(self, value, state, known):
-        count = value.detail
+        count = value.immediate
         while True:
             carried = dict(zip(value.args[count : 2 * count], state))
             running, *following = self.run(value.args[2 * count :], known | carried)

@@ -5,8 +5,8 @@ import inspect
 import numpy as np
 
 import eltc
-from eltc import dtypes
-from eltc.graph import OPS
+from eltc.base import dtypes
+from eltc.ops import OPS
 from support.arrays import FLUSHED, assert_same, difference, operands, ordinary, without_subnormals
 
 # The sign of maximum(0.0, -0.0) is a stated limit.

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from eltc import symbolic
+from eltc.api.call_cache import specialize
+from eltc.base import symbolic
 
 
 def _indexes(address, extents, sizes):
@@ -14,21 +15,21 @@ def _indexes(address, extents, sizes):
 
 def walk(kernel, *args, **options):
     """For each array that a kernel with one result reads: the element that it reads for each of the result's."""
-    call = kernel._specialized(args, options)
-    (layout,), sizes = call.recipe.results, call.plan.sizes
+    call = specialize(kernel._traced(args, options))
+    (layout,), sizes = call.plan.results, call.plan.values
     seen, writes = {}, np.zeros(int(np.prod(layout.shape)), int)
-    for extents, stage, _ in call.code.dispatches:
-        extents = [symbolic.evaluate(extent, sizes) for extent in extents]
+    for dispatch in call.function.scheduled.code.dispatches:
+        extents, stage = [symbolic.evaluate(extent, sizes) for extent in dispatch.extents], dispatch.stage
         written = _indexes(stage.writes[0].address, extents, sizes)
         np.add.at(writes, written, 1)
         for i, (buffer, address) in enumerate(stage.reads):
-            readable = call.readings[buffer.key].readable(args[buffer.key])
-            memory = call.readings[buffer.key].bytes_of(readable).view(buffer.dtype)
+            readable = call.accesses[buffer.key].readable(args[buffer.key])
+            memory = call.accesses[buffer.key].bytes_of(readable).view(buffer.dtype)
             places = _indexes(address, extents, sizes)
             assert (places >= 0).all()
             seen.setdefault(i, np.zeros(writes.size, buffer.dtype))[written] = memory[places]
     assert (writes == 1).all()
     return [
-        np.ndarray(layout.shape, flat.dtype, flat, 0, layout._replace(dtype=flat.dtype).strides)
+        np.ndarray(layout.shape, flat.dtype, flat, 0, layout._replace(dtype=flat.dtype).byte_strides)
         for flat in seen.values()
     ]

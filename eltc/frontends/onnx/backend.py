@@ -11,8 +11,8 @@ import onnx
 from onnx import helper
 from onnx.backend import base
 
-from eltc import exporting
-from eltc.errors import CallError, DeviceError, Error, TargetError
+from eltc.api.compiling import compile
+from eltc.base.errors import CallError, DeviceError, Error, TargetError
 from eltc.frontends.onnx.function import ModelFunction
 from eltc.frontends.onnx.kernel import ModelKernel, imported
 from eltc.frontends.onnx.model import Source
@@ -78,7 +78,7 @@ class Backend(base.Backend):
         target, functions = _target(device), [imported(model) for model in models]
         kernels = {str(i): ModelKernel(function) for i, function in enumerate(functions)}
         exports = [kernel.export(name=name) for name, kernel in kernels.items() if kernel.has_signature]
-        module = exporting.compile(*exports, target=target) if exports else None
+        module = compile(*exports, target=target) if exports else None
         return [
             PreparedModel(function, module[name] if module and name in module else kernel.with_options(target=target))
             for function, (name, kernel) in zip(functions, kernels.items())

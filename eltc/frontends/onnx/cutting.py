@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 import onnx
 
-from eltc.errors import ArgumentError, TraceError
+from eltc.base.errors import ArgumentError, TraceError
+from eltc.base.traversal import post_order
 from eltc.frontends.onnx.model import Model
-from eltc.graph import post_order
 
 Names: TypeAlias = "str | Iterable[str] | None"
 

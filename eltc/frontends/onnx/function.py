@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from eltc import dtypes, tracing
-from eltc.errors import DTypeError, ShapeError
+from eltc.api.function import ChecksShapes
+from eltc.base import dtypes
+from eltc.base.errors import DTypeError, ShapeError
 from eltc.frontends.onnx import names, tensors
 from eltc.frontends.onnx.cutting import Cut
 from eltc.frontends.onnx.model import Model, types
 from eltc.frontends.onnx.steps import steps
-from eltc.tracing import Tracer
+from eltc.graph import tracing
+from eltc.graph.nodes import Graph, Node
+from eltc.graph.tracing import Tracer
 
 
-class ModelFunction:
+class ModelFunction(ChecksShapes):
     """It holds plain data and no protobuf messages, so it pickles, with external data included."""
 
     def __init__(self, model: Model, part: Cut):
@@ -36,7 +41,7 @@ class ModelFunction:
             [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in self.parameters]
         )
 
-    @property
+    @functools.cached_property
     def static(self) -> list[str]:
         """The parameters that choose the code, such as the axes of an Unsqueeze."""
         needed: set[str] = set()
@@ -54,6 +59,20 @@ class ModelFunction:
             values |= {name: value for name, value in step.apply(values).items() if name not in inputs}
         results = tuple(values[name] for name in self.outputs)
         return results if len(results) > 1 else results[0]
+
+    def declared_graph(self, constants: Mapping[str, Any]) -> Graph:
+        """The graph for the types that the model declares, with some inputs as constants."""
+        nodes = {}
+        for name, (dtype, shape) in self.parameters.items():
+            if name not in constants:
+                assert dtype is not None and shape is not None
+                nodes[name] = Node(dtype, len(shape), name)
+        return tracing.trace(lambda *xs: self(**dict(zip(nodes, xs)), **constants), [*nodes.values()], self.__name__)
+
+    def check_shape(self, parameter: str, shape: tuple[int, ...]) -> None:
+        declared = self.parameters[parameter]
+        if any(isinstance(fixed, int) and fixed != n for fixed, n in zip(declared.shape or (), shape)):
+            raise ShapeError(f"{self.__name__}, {parameter}: got shape {shape}, accepted: {declared}")
 
     def _checked(self, parameter: str, value: Any) -> Tracer:
         declared, where = self.parameters[parameter], f"{self.__name__}, {parameter}"

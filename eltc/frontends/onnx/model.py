@@ -13,7 +13,7 @@ import onnx.inliner
 from google.protobuf.message import Message  # type: ignore[import-untyped,unused-ignore]
 from onnx import helper
 
-from eltc.errors import ArgumentError
+from eltc.base.errors import ArgumentError
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | onnx.ModelProto"
 

@@ -6,7 +6,7 @@ import keyword
 import re
 from collections.abc import Sequence
 
-from eltc import limits
+from eltc.base import limits
 
 
 def identifiers(names: Sequence[str]) -> list[str]:

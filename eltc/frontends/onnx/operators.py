@@ -11,13 +11,14 @@ from typing import Any
 
 import numpy as np
 
-import eltc
-from eltc import dtypes, tracing
-from eltc.errors import ArgumentError, TraceError
+from eltc.api import ops
+from eltc.base import dtypes
+from eltc.base.errors import ArgumentError, TraceError
 from eltc.frontends.onnx import quantization
 from eltc.frontends.onnx.tensors import element_type
+from eltc.graph import tracing
+from eltc.graph.tracing import Tracer
 from eltc.ops.layout import normalize_axis
-from eltc.tracing import Tracer
 
 _WHOLE = slice(None)
 
@@ -35,7 +36,7 @@ def _power(x: Tracer, y: Tracer) -> Any:
         exponent = int(y.node.constant)  # exact in every float type, so x need not widen
     elif x.dtype != y.dtype:
         exponent = _widened(y)
-    return eltc.power(x, exponent).astype(x.dtype)
+    return ops.power(x, exponent).astype(x.dtype)
 
 
 def _shift(x: Tracer, y: Tracer, *, direction: str) -> Any:
@@ -46,11 +47,11 @@ def _shift(x: Tracer, y: Tracer, *, direction: str) -> Any:
 
 def _is_inf(x: Tracer, *, detect_negative: int, detect_positive: int) -> Any:
     x = _widened(x)
-    return eltc.isinf(x) & eltc.where(x < 0, bool(detect_negative), bool(detect_positive))
+    return ops.isinf(x) & ops.where(x < 0, bool(detect_negative), bool(detect_positive))
 
 
 def _shrink(x: Tracer, *, bias: float, lambd: float) -> Any:
-    return eltc.where(x < -lambd, x + bias, eltc.where(x > lambd, x - bias, 0)).astype(x.dtype)
+    return ops.where(x < -lambd, x + bias, ops.where(x > lambd, x - bias, 0)).astype(x.dtype)
 
 
 def _cast(x: Tracer, dtype: Any, saturate: int) -> Tracer:
@@ -76,7 +77,7 @@ def _batch_normalization(
     _refuse_training(training_mode)
     along_channels = (..., *[None] * (x.ndim - 2 if spatial else 0))
     scale, bias, mean, variance = (_widened(each)[along_channels] for each in parameters)
-    return ((_widened(x) - mean) / eltc.sqrt(variance + epsilon) * scale + bias).astype(x.dtype)
+    return ((_widened(x) - mean) / ops.sqrt(variance + epsilon) * scale + bias).astype(x.dtype)
 
 
 def _dropout(x: Tracer, ratio: Any = None, training_mode: Any = None, *, seed: int = 0) -> Any:
@@ -114,79 +115,79 @@ def _slice(
 
 OPERATORS: dict[str, Callable[..., Any]] = {
     # Arithmetic
-    "Add": eltc.add,
-    "Sub": eltc.subtract,
-    "Mul": eltc.multiply,
-    "Div": lambda a, b: eltc.divide(a, b) if dtypes.is_float(a.dtype) else eltc.trunc_divide(a, b),
-    "Mod": lambda a, b, *, fmod: eltc.fmod(a, b) if fmod else eltc.remainder(a, b),
+    "Add": ops.add,
+    "Sub": ops.subtract,
+    "Mul": ops.multiply,
+    "Div": lambda a, b: ops.divide(a, b) if dtypes.is_float(a.dtype) else ops.trunc_divide(a, b),
+    "Mod": lambda a, b, *, fmod: ops.fmod(a, b) if fmod else ops.remainder(a, b),
     "Pow": _power,
-    "Sum": eltc.add_n,
-    "Mean": eltc.mean_n,
-    "Max": eltc.max_n,
-    "Min": eltc.min_n,
+    "Sum": ops.add_n,
+    "Mean": ops.mean_n,
+    "Max": ops.max_n,
+    "Min": ops.min_n,
     # Comparison and selection
-    "Equal": eltc.equal,
-    "Less": eltc.less,
-    "LessOrEqual": eltc.less_equal,
-    "Greater": eltc.greater,
-    "GreaterOrEqual": eltc.greater_equal,
-    "IsNaN": lambda x: eltc.isnan(_widened(x)),
+    "Equal": ops.equal,
+    "Less": ops.less,
+    "LessOrEqual": ops.less_equal,
+    "Greater": ops.greater,
+    "GreaterOrEqual": ops.greater_equal,
+    "IsNaN": lambda x: ops.isnan(_widened(x)),
     "IsInf": _is_inf,
-    "Where": eltc.where,
-    "Clip": lambda x, min=None, max=None: eltc.clip(x, min, max, dtype=x.dtype),
+    "Where": ops.where,
+    "Clip": lambda x, min=None, max=None: ops.clip(x, min, max, dtype=x.dtype),
     # Logic and bits
-    "And": eltc.logical_and,
-    "Or": eltc.logical_or,
-    "Xor": eltc.logical_xor,
-    "Not": eltc.logical_not,
-    "BitwiseAnd": eltc.bitwise_and,
-    "BitwiseOr": eltc.bitwise_or,
-    "BitwiseXor": eltc.bitwise_xor,
-    "BitwiseNot": eltc.invert,
+    "And": ops.logical_and,
+    "Or": ops.logical_or,
+    "Xor": ops.logical_xor,
+    "Not": ops.logical_not,
+    "BitwiseAnd": ops.bitwise_and,
+    "BitwiseOr": ops.bitwise_or,
+    "BitwiseXor": ops.bitwise_xor,
+    "BitwiseNot": ops.invert,
     "BitShift": _shift,
     # Unary
-    "Neg": eltc.negative,
-    "Abs": eltc.abs,
-    "Sign": eltc.sign,
-    "Reciprocal": eltc.reciprocal,
-    "Sqrt": eltc.sqrt,
-    "Floor": eltc.floor,
-    "Ceil": eltc.ceil,
-    "Round": eltc.rint,
+    "Neg": ops.negative,
+    "Abs": ops.abs,
+    "Sign": ops.sign,
+    "Reciprocal": ops.reciprocal,
+    "Sqrt": ops.sqrt,
+    "Floor": ops.floor,
+    "Ceil": ops.ceil,
+    "Round": ops.rint,
     # Elementary functions
-    "Exp": eltc.exp,
-    "Expm1": eltc.expm1,
-    "Log": eltc.log,
-    "Log1p": eltc.log1p,
-    "Sin": eltc.sin,
-    "Cos": eltc.cos,
-    "Tan": eltc.tan,
-    "Asin": eltc.arcsin,
-    "Acos": eltc.arccos,
-    "Atan": eltc.arctan,
-    "Sinh": eltc.sinh,
-    "Cosh": eltc.cosh,
-    "Tanh": eltc.tanh,
-    "Erf": lambda x: eltc.erf(x).astype(x.dtype),
+    "Exp": ops.exp,
+    "Expm1": ops.expm1,
+    "Log": ops.log,
+    "Log1p": ops.log1p,
+    "Sin": ops.sin,
+    "Cos": ops.cos,
+    "Tan": ops.tan,
+    "Asin": ops.arcsin,
+    "Acos": ops.arccos,
+    "Atan": ops.arctan,
+    "Sinh": ops.sinh,
+    "Cosh": ops.cosh,
+    "Tanh": ops.tanh,
+    "Erf": lambda x: ops.erf(x).astype(x.dtype),
     # Activations
-    "Relu": eltc.relu,
-    "LeakyRelu": eltc.leaky_relu,
-    "PRelu": eltc.prelu,
-    "ThresholdedRelu": lambda x, *, alpha: eltc.where(x > alpha, x, 0),
-    "Elu": eltc.elu,
-    "Selu": lambda x, *, alpha, gamma: gamma * eltc.elu(x, alpha),
-    "Celu": lambda x, *, alpha: eltc.where(x > 0, x, alpha * eltc.expm1(_widened(x) / alpha)).astype(x.dtype),
-    "Gelu": eltc.gelu,
-    "Sigmoid": eltc.sigmoid,
-    "HardSigmoid": lambda x, *, alpha, beta: eltc.hardsigmoid(x, scale=alpha, shift=beta),
-    "HardSwish": lambda x: x * eltc.hardsigmoid(x),  # ONNX's order of roundings, which eltc.hardswish lacks
-    "Swish": lambda x, *, alpha: eltc.swish(x, alpha),
-    "Mish": eltc.mish,
-    "Softplus": eltc.softplus,
-    "Softsign": lambda x: x / (1 + eltc.abs(x)),
+    "Relu": ops.relu,
+    "LeakyRelu": ops.leaky_relu,
+    "PRelu": ops.prelu,
+    "ThresholdedRelu": lambda x, *, alpha: ops.where(x > alpha, x, 0),
+    "Elu": ops.elu,
+    "Selu": lambda x, *, alpha, gamma: gamma * ops.elu(x, alpha),
+    "Celu": lambda x, *, alpha: ops.where(x > 0, x, alpha * ops.expm1(_widened(x) / alpha)).astype(x.dtype),
+    "Gelu": ops.gelu,
+    "Sigmoid": ops.sigmoid,
+    "HardSigmoid": lambda x, *, alpha, beta: ops.hardsigmoid(x, scale=alpha, shift=beta),
+    "HardSwish": lambda x: x * ops.hardsigmoid(x),  # ONNX's order of roundings, which eltc.hardswish lacks
+    "Swish": lambda x, *, alpha: ops.swish(x, alpha),
+    "Mish": ops.mish,
+    "Softplus": ops.softplus,
+    "Softsign": lambda x: x / (1 + ops.abs(x)),
     "Shrink": _shrink,
-    "SwiGLU": lambda a, b, *, alpha: eltc.swish(a, alpha) * b,
-    "GeGLU": lambda a, b, *, approximate: (eltc.gelu(_widened(a), approximate) * b).astype(a.dtype),
+    "SwiGLU": lambda a, b, *, alpha: ops.swish(a, alpha) * b,
+    "GeGLU": lambda a, b, *, approximate: (ops.gelu(_widened(a), approximate) * b).astype(a.dtype),
     # Types and layout. `round_mode` is only for float8e8m0, which eltc lacks.
     "Constant": _constant,
     "Identity": lambda x: x,
@@ -194,7 +195,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
         x, element_type(to, f"{tracing.state.label}, to"), saturate
     ),
     "CastLike": lambda x, like, *, saturate=1, round_mode="": _cast(x, like.dtype, saturate),
-    "Transpose": lambda x, *, perm=None: eltc.transpose(x, perm),
+    "Transpose": lambda x, *, perm=None: ops.transpose(x, perm),
     "Unsqueeze": lambda x, axes: x[_key(x.ndim + len(axes), axes, [None] * len(axes))],
     "Squeeze": _squeeze,
     "Slice": _slice,
@@ -204,8 +205,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     # Quantization
     "QuantizeLinear": quantization.quantize_linear,
     "DequantizeLinear": quantization.dequantize_linear,
-    "com.microsoft.QLinearAdd": quantization.binary(eltc.add),
-    "com.microsoft.QLinearMul": quantization.binary(eltc.multiply),
+    "com.microsoft.QLinearAdd": quantization.binary(ops.add),
+    "com.microsoft.QLinearMul": quantization.binary(ops.multiply),
     "com.microsoft.QLinearSigmoid": quantization.sigmoid,
     "com.microsoft.QLinearLeakyRelu": quantization.leaky_relu,
 }

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import eltc
-from eltc import dtypes, tracing
-from eltc.dtypes import DType
-from eltc.errors import DTypeError, ShapeError
+from eltc.api import ops
+from eltc.base import dtypes
+from eltc.base.dtypes import DType
+from eltc.base.errors import DTypeError, ShapeError
 from eltc.frontends.onnx.tensors import element_type
-from eltc.tracing import Tracer
+from eltc.graph import tracing
+from eltc.graph.tracing import Tracer
 
 
 def _number(parameter: Tracer | None) -> Any:
@@ -54,10 +55,10 @@ def quantize_linear(
     division = _type(precision, "precision", scale.dtype if dtypes.is_float(scale.dtype) else dtypes.F64)
     scale, zero, placement = _parameters(x, scale, zero_point, axis, block_size)
     if saturate or code not in dtypes.FLOAT8:
-        return eltc.quantize(x, scale, zero, code, precision=division, **placement)
+        return ops.quantize(x, scale, zero, code, precision=division, **placement)
     # eltc.quantize always saturates, so this is a division and a cast. Dequantizing ones places a parameter.
     ones = (x.astype(dtypes.BOOL) | True).astype(dtypes.I8)
-    scale, zero = (eltc.dequantize(ones, eltc.astype(each, dtypes.F32), **placement) for each in (scale, zero))
+    scale, zero = (ops.dequantize(ones, ops.astype(each, dtypes.F32), **placement) for each in (scale, zero))
     return (x.astype(division) / scale.astype(division) + zero).astype(code)
 
 
@@ -72,15 +73,15 @@ def dequantize_linear(
 ) -> Any:
     result = _type(output_dtype, "output_dtype", scale.dtype)
     scale, zero, placement = _parameters(q, scale, zero_point, axis, block_size)
-    return eltc.dequantize(q, scale, zero, result, **placement)
+    return ops.dequantize(q, scale, zero, result, **placement)
 
 
 def _real(q: Tracer, scale: Tracer, zero_point: Tracer | None) -> Any:
-    return eltc.dequantize(q, _number(scale), _number(zero_point))
+    return ops.dequantize(q, _number(scale), _number(zero_point))
 
 
 def _coded(x: Tracer, scale: Tracer, zero_point: Tracer | None, like: Tracer) -> Any:
-    return eltc.quantize(x, _number(scale), _number(zero_point), like.dtype)
+    return ops.quantize(x, _number(scale), _number(zero_point), like.dtype)
 
 
 def binary(op: Callable[..., Any]) -> Callable[..., Any]:
@@ -92,7 +93,7 @@ def binary(op: Callable[..., Any]) -> Callable[..., Any]:
 def sigmoid(
     x: Tracer, x_scale: Tracer, x_zero_point: Tracer | None, scale: Tracer, zero_point: Tracer | None = None
 ) -> Any:
-    return _coded(eltc.sigmoid(_real(x, x_scale, x_zero_point)), scale, zero_point, x)
+    return _coded(ops.sigmoid(_real(x, x_scale, x_zero_point)), scale, zero_point, x)
 
 
 def leaky_relu(
@@ -104,4 +105,4 @@ def leaky_relu(
     *,
     alpha: float = 0.01,
 ) -> Any:
-    return _coded(eltc.leaky_relu(_real(x, x_scale, x_zero_point), alpha), scale, zero_point, x)
+    return _coded(ops.leaky_relu(_real(x, x_scale, x_zero_point), alpha), scale, zero_point, x)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from eltc import symbolic
+from eltc.base import symbolic
+from eltc.base.signature import Signature
+from eltc.base.symbolic import Shape, Size
 from eltc.frontends.onnx import names
 from eltc.frontends.onnx.tensors import Declared
-from eltc.geometry import ShapeChecker
-from eltc.graph import Graph
-from eltc.signature import Signature
-from eltc.symbolic import Shape, Size
+from eltc.graph.geometry import ShapeChecker
+from eltc.graph.nodes import Graph
 
 
 class _Unifier(ShapeChecker):

@@ -11,14 +11,15 @@ import numpy as np
 import onnx
 from onnx.defs import OpSchema
 
-from eltc import dtypes, reference, tracing
-from eltc.dtypes import DType
-from eltc.errors import DTypeError, TraceError
+from eltc.base import dtypes
+from eltc.base.dtypes import DType
+from eltc.base.errors import DTypeError, TraceError
+from eltc.base.traversal import post_order
 from eltc.frontends.onnx import schemas, tensors
 from eltc.frontends.onnx.model import Model, operator_name
 from eltc.frontends.onnx.operators import COMPILE_TIME_INPUTS, OPERATORS
-from eltc.graph import post_order
-from eltc.tracing import Tracer
+from eltc.graph import reference, tracing
+from eltc.graph.tracing import Tracer
 
 
 class Operand(NamedTuple):
@@ -27,7 +28,7 @@ class Operand(NamedTuple):
     accepts: tuple[DType, ...]
 
 
-class Step(NamedTuple):
+class ModelStep(NamedTuple):
     operator: str
     label: str
     operands: Sequence[Operand]
@@ -71,7 +72,7 @@ class Step(NamedTuple):
         return np.ravel(reference.evaluate_nodes(nodes, {}, [value.node])[0]).tolist()
 
 
-def steps(model: Model, nodes: Sequence[onnx.NodeProto]) -> list[Step]:
+def steps(model: Model, nodes: Sequence[onnx.NodeProto]) -> list[ModelStep]:
     found = [(node, operator_name(node)) for node in nodes]
     if lacking := Counter(filter(None, (_lacking(operator, model.opset) for _, operator in found))):
         listed = (name if count == 1 else f"{name} ({count} nodes)" for name, count in sorted(lacking.items()))
@@ -88,7 +89,7 @@ def _lacking(operator: str, opset: int | None) -> str | None:
     return None if schemas.find(operator, opset) else f"{operator} of opset {opset}"
 
 
-def _step(model: Model, node: onnx.NodeProto, operator: str) -> Step:
+def _step(model: Model, node: onnx.NodeProto, operator: str) -> ModelStep:
     schema = schemas.find(operator, model.opset)
     assert schema is not None
     label = f"{node.op_type} {node.name or node.output[0]!r}"
@@ -107,7 +108,7 @@ def _step(model: Model, node: onnx.NodeProto, operator: str) -> Step:
         names = allowed.get(formal.type_str, [formal.type_str])
         accepts = tuple(dtype for name, dtype in tensors.SCHEMA_TYPES.items() if name in names)
         operands.append(Operand(tensor, formal.type_str, accepts))
-    return Step(operator, label, operands, list(node.output), attributes)
+    return ModelStep(operator, label, operands, list(node.output), attributes)
 
 
 def _formal_inputs(node: onnx.NodeProto, schema: OpSchema) -> list[OpSchema.FormalParameter]:

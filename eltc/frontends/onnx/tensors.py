@@ -8,9 +8,9 @@ from typing import NamedTuple
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from eltc import dtypes
-from eltc.dtypes import Array, DType
-from eltc.errors import ArgumentError, DTypeError
+from eltc.base import dtypes
+from eltc.base.dtypes import Array, DType
+from eltc.base.errors import ArgumentError, DTypeError
 
 _CODES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in dtypes.ALL}
 _NAMES: dict[int, str] = {code: name.lower() for name, code in TensorProto.DataType.items()}

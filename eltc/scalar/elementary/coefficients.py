@@ -4,7 +4,7 @@ Polynomials start at the constant term. The error of a fit is that before its co
 units of 2⁻²⁴ or 2⁻⁵³. A constant that is given as several numbers is their sum.
 """
 
-from eltc.dtypes import F32, F64, DType
+from eltc.base.dtypes import F32, F64, DType
 
 # ln 2; an exponent times the first part is exact
 LN2: dict[DType, tuple[float, ...]] = {

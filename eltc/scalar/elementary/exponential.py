@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from eltc.dtypes import DType
+from eltc.base.dtypes import DType
 from eltc.scalar.elementary.coefficients import EXP, EXP2, EXPM1, LN2
 from eltc.scalar.elementary.floats import clamp, exponent_bias, mantissa_bits, polynomial, raw, rounder
 from eltc.scalar.values import Value, bitcast, copy_sign, fabs, greater, lesser, mad, select

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eltc import dtypes
-from eltc.dtypes import DType
+from eltc.base import dtypes
+from eltc.base.dtypes import DType
 from eltc.scalar.values import Operand, Value, bitcast, const, greater, lesser, mad
 
 # Longer polynomials run as two chains, since one chain leaves a CPU waiting for each step.

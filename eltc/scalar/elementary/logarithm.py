@@ -4,16 +4,9 @@ from __future__ import annotations
 
 import math
 
-from eltc.dtypes import F32
+from eltc.base.dtypes import F32
 from eltc.scalar.elementary.coefficients import ARCTANH, LN2, LOG1P, LOG2_E, LOG10_2, LOG10_E
-from eltc.scalar.elementary.floats import (
-    exponent_bias,
-    mantissa_bits,
-    ordered_sum,
-    polynomial,
-    raw,
-    smallest_normal,
-)
+from eltc.scalar.elementary.floats import exponent_bias, mantissa_bits, ordered_sum, polynomial, raw, smallest_normal
 from eltc.scalar.values import Value, bitcast, bits, const, convert, copy_sign, mad, select, two_product
 
 

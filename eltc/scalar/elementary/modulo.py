@@ -5,14 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from eltc.scalar.elementary.floats import (
-    exponent_bias,
-    flip_sign,
-    mantissa_bits,
-    raw,
-    sign_of,
-    smallest_normal,
-)
+from eltc.scalar.elementary.floats import exponent_bias, flip_sign, mantissa_bits, raw, sign_of, smallest_normal
 from eltc.scalar.values import (
     Value,
     bitcast,

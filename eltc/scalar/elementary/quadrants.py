@@ -5,26 +5,10 @@ from __future__ import annotations
 import math
 from itertools import pairwise
 
-from eltc import dtypes
-from eltc.scalar.elementary.coefficients import (
-    HALF_PI,
-    HALF_PI_PARTS,
-    INVERSE_TWO_PI_WORDS,
-    REDUCTION_LIMIT,
-)
+from eltc.base import dtypes
+from eltc.scalar.elementary.coefficients import HALF_PI, HALF_PI_PARTS, INVERSE_TWO_PI_WORDS, REDUCTION_LIMIT
 from eltc.scalar.elementary.floats import exponent_bias, mantissa_bits, ordered_sum, raw, rounder
-from eltc.scalar.values import (
-    Value,
-    bits,
-    const,
-    convert,
-    equal,
-    mad,
-    rarely,
-    select,
-    two_product,
-    two_sum,
-)
+from eltc.scalar.values import Value, bits, const, convert, equal, mad, rarely, select, two_product, two_sum
 
 
 def reduce(x: Value) -> tuple[Value, ...]:

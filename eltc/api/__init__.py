@@ -1,0 +1,1 @@
+"""What users call: kernels and `jit`, the ops, exports, `load`, `quantized` and `.explain`."""

@@ -1,0 +1,74 @@
+"""Builds exports into an artifact: one module, and its manifest."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from eltc.api.exports import Export, from_source
+from eltc.backends import targets
+from eltc.backends.targets import Target
+from eltc.base import dtypes
+from eltc.base.errors import ArgumentError
+from eltc.base.layout import Layout
+from eltc.base.signature import Signature
+from eltc.base.weak import Fit
+from eltc.compiler import iree
+from eltc.compiler.pipeline import Lowered, lower
+from eltc.graph.nodes import Graph
+from eltc.lowering.emit.module import LoweredFunction
+from eltc.lowering.forms.request import Request, ResultLayout
+from eltc.runtime import artifact
+from eltc.runtime.artifact import Artifact
+from eltc.runtime.manifest import FunctionEntry, Manifest, NumberCheck
+from eltc.version import __version__
+
+
+def lowered(exports: Sequence[Export], target: Target) -> Lowered:
+    wrong = [f"a {type(export).__name__}" for export in exports if not isinstance(export, Export)]
+    if wrong or not exports:
+        raise ArgumentError(
+            f"compile: got {wrong[0] if wrong else 'nothing'}; "
+            'accepted: exports, such as kernel.export("float32[n]"), each as its own argument'
+        )
+    name, count = Counter(export.name for export in exports).most_common(1)[0]
+    if count > 1:
+        raise ArgumentError(f"compile: {count} exports are named {name!r}; give each its own name=")
+    return lower([*map(_request, exports)], target.backend)
+
+
+def _request(export: Export) -> Request:
+    arguments = [Layout.dense(each.dtype, each.shape) for each in export._signatures]
+    results: list[ResultLayout] = ["C"] * len(export._graph.results)
+    return Request(export.name, export._graph, arguments, results, export._fast, export._signatures)
+
+
+def build(exports: Sequence[Export], target: Target) -> Artifact:
+    module = lowered(exports, target)
+    entries = [*map(_entry, exports, module.functions)]
+    manifest = Manifest(__version__, iree.version(), target.to_data(), module.requirements, entries)
+    return artifact.pack(module.bytecode(), manifest)
+
+
+def rebuild(manifest: Manifest) -> Artifact:
+    exports = [from_source(entry.source) for entry in manifest.functions]
+    return build(exports, targets.from_data(manifest.target, "the artifact's target"))
+
+
+def _entry(export: Export, function: LoweredFunction) -> FunctionEntry:
+    graph, launch = export._graph, function.launch
+    results = [str(Signature(layout.dtype, layout.shape)) for layout in launch.results]
+    conditions = function.nests.conditions
+    return FunctionEntry(export._source(), results, graph.returns_tuple, conditions, _number_checks(graph), launch)
+
+
+def _number_checks(graph: Graph) -> list[NumberCheck]:
+    """Each use of a Python number argument that refuses some values."""
+    positions = {node: i for i, node in enumerate(graph.arguments) if node.ndim == 0}
+    checks = []
+    for node in graph.nodes:
+        for i, operand in enumerate(node.inputs):
+            dtype, how, where = node.conversion(i)
+            if operand in positions and (how is Fit.SCALE or (operand.weak and dtypes.is_integer(dtype))):
+                checks.append(NumberCheck(positions[operand], dtype, how, where))
+    return list(dict.fromkeys(checks))

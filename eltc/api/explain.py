@@ -1,0 +1,75 @@
+"""A call's plan, in words."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from eltc.api.specialize import Specialization
+from eltc.runtime.descriptor import Buffer
+from eltc.runtime.device_array import DeviceArray
+from eltc.runtime.outs import has_layout
+
+
+class _Printed(str):
+    """Text that a prompt does not echo, since it has been printed."""
+
+    def _ipython_display_(self) -> None:
+        pass
+
+    def __repr__(self) -> str:
+        return ""
+
+
+def explain(call: Specialization) -> str:
+    plan, function = call.plan, call.function
+    lines = [f"{plan.name} on {call.backend.name}", *(f"arithmetic: {text}" for text in function.request.arithmetic)]
+    for key, layout in enumerate(plan.results):
+        long_axes = [axis for axis in layout.order if layout.shape[axis] != 1]
+        stored = "C order" if long_axes == sorted(long_axes) else f"axes stored in the order {layout.order}"
+        lines.append(f"result {key}: {layout.dtype}{list(layout.shape)}, {stored}")
+    dispatches = [each for each in function.scheduled.code.dispatches if all(map(plan.value_of, each.extents))]
+    lines.append(f"dispatches: {len(dispatches)}")
+    moved = 0
+    for dispatch in dispatches:
+        extents = [*map(plan.value_of, dispatch.extents)]
+        lines.append(f"  loops: {' x '.join(map(str, extents))}; {dispatch.schedule}")
+        for verb, accesses in (("reads", dispatch.stage.reads), ("writes", dispatch.stage.writes)):
+            for buffer, address in accesses:
+                if buffer is None or buffer.role == "numbers":
+                    continue
+                strides, irregular = [*map(plan.value_of, address.strides)], address.irregular != 0
+                nbytes = buffer.dtype.itemsize * math.prod(n for n, s in zip(extents, strides) if s or irregular)
+                how = "at computed indexes" if irregular else f"{_pattern(strides)}, strides {strides}"
+                lines.append(f"    {verb} {_name(call, buffer)}: {buffer.dtype}, {how}, {nbytes} bytes")
+                moved += nbytes
+    copies = list(_copies(call))
+    lines += [f"copies: {len(copies)}", *(f"  {text}" for text in copies), *call.device.describe(plan)]
+    return _Printed("\n".join([*lines, f"bytes moved: {moved}"]))
+
+
+def _name(call: Specialization, buffer: Buffer) -> str:
+    if buffer.role == "argument":
+        return call.function.request.graph.arguments[buffer.key].label
+    return f"{buffer.role} {buffer.key}"
+
+
+def _pattern(strides: list[int]) -> str:
+    if not any(strides):
+        return "one element"
+    return {0: "repeated along the inner loop", 1: "contiguous", -1: "reversed"}.get(strides[-1], "strided")
+
+
+def _copies(call: Specialization) -> Iterator[str]:
+    transfers, operands, results = call.device.has_own_memory, call.call.operands, call.plan.results
+    for buffer in call.plan.descriptor.buffers:
+        if buffer.role == "argument" and buffer.key < len(operands):
+            if reason := call.accesses[buffer.key].why_copied:
+                yield f"{_name(call, buffer)}, because {reason}"
+            if transfers and not isinstance(operands[buffer.key], DeviceArray):
+                yield f"{_name(call, buffer)}, to the device"
+    for key, (layout, out) in enumerate(zip(results, call.call.outs or [None] * len(results))):
+        if transfers and not (isinstance(out, DeviceArray) or (out is None and call.resident)):
+            yield f"result {key}, from the device"
+        if out is not None and not isinstance(out, DeviceArray) and not has_layout(out, layout):
+            yield f"result {key}, because out has gaps, is reversed or misaligned, or is in another byte order"

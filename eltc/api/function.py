@@ -1,0 +1,105 @@
+"""A kernel's Python function: binding its arguments and tracing it, for calls and exports alike."""
+
+from __future__ import annotations
+
+import pickle
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eltc.api.arguments import Parameters, Static
+from eltc.base.errors import ArgumentError, TraceError
+from eltc.base.process import Cache
+from eltc.graph import tracing
+from eltc.graph.nodes import Graph, Node
+
+_CALL_OPTIONS = frozenset(("out", "target", "order"))
+
+
+class ChecksShapes(ABC):
+    """Base of a function that accepts only some shapes, which tracing cannot see."""
+
+    @abstractmethod
+    def check_shape(self, parameter: str, shape: tuple[int, ...]) -> None:
+        """Raises ShapeError if a call's argument may not have this shape."""
+
+
+class Argument(NamedTuple):
+    name: str
+    value: Any  # for tracing, a `Node` in place of a run-time value
+    by_keyword: bool
+
+
+class KernelFunction:
+    def __init__(self, function: Callable[..., Any], name: str, static: Iterable[str], bound: Sequence[Any]):
+        """`bound` are arguments that go before the caller's: run-time values in a call, constants elsewhere."""
+        self.function, self.name, self.static, self.bound = function, name, frozenset(static), tuple(bound)
+        self.parameters = Parameters(function, name)
+        own = [*self.parameters.signature.parameters.values()][len(bound) :]
+        self.signature = self.parameters.signature.replace(parameters=own)
+        if unknown := sorted(self.static - self.parameters.names):
+            raise ArgumentError(f"{name}: static names {unknown[0]!r}, which is not one of its parameters")
+        self.static_positions = [i for i, each in enumerate(self.parameters.positional) if each in self.static]
+        self.call_options = _CALL_OPTIONS - self.parameters.names
+        self._graphs: Cache[Hashable, Graph] = Cache(128)
+
+    def bind(self, positional: Sequence[Any], keywords: Mapping[str, Any]) -> list[Argument]:
+        """Names the arguments, of which `positional` starts with the bound ones. Refuses those that do not fit."""
+        self.parameters.check(len(positional), list(keywords), self.signature)
+        return [
+            *(Argument(self.parameters.name_at(i), value, False) for i, value in enumerate(positional)),
+            *(Argument(name, value, True) for name, value in keywords.items()),
+        ]
+
+    def _call(self, arguments: Iterable[Argument], convert: Callable[[Argument], Any]) -> Any:
+        converted = [each._replace(value=convert(each)) for each in arguments]
+        keywords = {each.name: each.value for each in converted if each.by_keyword}
+        return self.function(*(each.value for each in converted if not each.by_keyword), **keywords)
+
+    def trace(self, arguments: Sequence[Argument]) -> Graph:
+        """The graph's arguments are those values that are nodes."""
+
+        def function(*tracers: tracing.Tracer) -> Any:
+            remaining = iter(tracers)
+            return self._call(arguments, lambda each: next(remaining) if isinstance(each.value, Node) else each.value)
+
+        return tracing.trace(function, [each.value for each in arguments if isinstance(each.value, Node)], self.name)
+
+    def graph_for(self, arguments: Sequence[Argument]) -> Graph:
+        """As `trace`, once for all calls with these types. Each value is a `Node` or a `Static`."""
+        key = tuple((name, _type_of(x) if isinstance(x, Node) else x, keyword) for name, x, keyword in arguments)
+        plain = [each._replace(value=each.value.value) if type(each.value) is Static else each for each in arguments]
+        return self._graphs.make(key, lambda: self.trace(plain))
+
+    def inline(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        """Calls the function inside the kernel that is being traced."""
+        if given := sorted(self.call_options.intersection(kwargs)):
+            raise TraceError(f"{self.name}: {given[0]}= does not work inside a kernel; give it to the outer call")
+        # A captured array must be traced too, or NumPy would compute with it by its own rules.
+        arguments = self.bind([*self.bound, *args], kwargs)
+        return self._call(arguments, lambda each: each.value if each.name in self.static else _traced(each.value))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import cloudpickle  # which stores lambdas and the functions of `__main__` by value
+
+        return _unpickle, (cloudpickle.dumps((self.function, self.name, self.static, self.bound)),)
+
+
+def _unpickle(data: bytes) -> KernelFunction:
+    return KernelFunction(*pickle.loads(data))
+
+
+def _type_of(node: Node) -> Hashable:
+    return node.dtype, node.ndim, node.weak, node.number
+
+
+def _traced(value: Any) -> Any:
+    """A tracer if `value` is an array. It is a new one, since a kernel never changes its caller's arrays."""
+    if isinstance(value, list | tuple):
+        numeric = (int, float, list, tuple, np.ndarray, np.generic)
+        is_array = bool(value) and all(isinstance(x, numeric) for x in value)
+    else:
+        is_array = not isinstance(value, type) and (hasattr(value, "__array__") or hasattr(value, "__dlpack__"))
+    return tracing.Tracer(tracing.as_tracer(value).node) if is_array else value

@@ -1,0 +1,162 @@
+"""The kernel: a function that is traced, compiled and run when it is called on arrays."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import types
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, overload
+
+from eltc.api import exports
+from eltc.api.call import Call, Options, TargetSpec, split_call, trace_call
+from eltc.api.call_cache import CallCache, specialize
+from eltc.api.exports import Export
+from eltc.api.function import KernelFunction
+from eltc.base.errors import ArgumentError, needs_compiler
+from eltc.graph import tracing
+
+_tracing = tracing.state
+
+
+class Kernel:
+    """Compiles once and runs when called on arrays, and fuses when called inside another kernel."""
+
+    __name__: str
+    _function: KernelFunction
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        static: Iterable[str] = (),
+        options: Options = Options(),  # noqa: B008
+        bound: Sequence[Any] = (),
+    ):
+        """`bound` are arguments that go before the caller's: run-time values in a call, constants elsewhere."""
+        inherited = function._function.static if isinstance(function, Kernel) else ()
+        name = getattr(function, "__name__", "kernel")
+        self._assemble(KernelFunction(function, name, [*static, *inherited], bound), options)
+
+    def _assemble(self, function: KernelFunction, options: Options) -> None:
+        functools.update_wrapper(self, function.function, updated=())
+        self.__name__, self.__signature__ = function.name, function.signature
+        self._function, self._options, self._calls = function, options, CallCache(function, options)
+        self._origin: Kernel | None = None
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if _tracing.active:
+            return self._function.inline(args, kwargs)
+        return self._calls.call(args, kwargs)
+
+    def _traced(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+        values, outs, _ = split_call(self._function, args, kwargs)
+        return trace_call(self._function, self._options, values, outs, kwargs)
+
+    def reference(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The same function, evaluated op by op with NumPy."""
+        return self._traced(args, kwargs).reference()
+
+    def mlir(self, /, *args: Any, **kwargs: Any) -> str:
+        """The MLIR that a call with these arguments compiles."""
+        return specialize(self._traced(args, kwargs)).lowered.mlir()
+
+    def explain(self, /, *args: Any, **kwargs: Any) -> str:
+        """Prints the plan for a call with these arguments: loops, accesses, copies, threads and bytes moved.
+
+        It also returns the text.
+        """
+        with needs_compiler():
+            from eltc.api.explain import explain
+
+        print(text := explain(specialize(self._traced(args, kwargs))))
+        return text
+
+    def export(self, /, *signatures: Any, name: str | None = None, **constants: Any) -> Export:
+        """Fixes the signature for `eltc.compile`, with one string such as "float32[n,3]" for each argument.
+
+        Any other argument is compiled in. So is a keyword, unless it is a signature.
+        """
+        name = self.__name__ if name is None else name
+        return exports.export(self._function, name, signatures, constants, fast=self._options.fast)
+
+    def with_options(
+        self, *, target: TargetSpec | None = None, order: str | None = None, fast: bool | None = None
+    ) -> Kernel:
+        """This kernel with other defaults."""
+        changed = object.__new__(type(self))
+        changed.__dict__.update(self.__dict__)
+        changed._options, changed._origin = self._options.changed(target, order, fast), self._origin or self
+        changed._calls = CallCache(self._function, changed._options)
+        return changed
+
+    def __get__(self, instance: Any, owner: Any = None) -> Kernel:
+        """A method becomes a kernel of its instance, whose attributes are then constants."""
+        own = self._function
+        if instance is None or own.parameters.positional[:1] != ["self"]:
+            return self
+        method = Kernel(types.MethodType(own.function, instance), static=own.static - {"self"}, options=self._options)
+        getattr(instance, "__dict__", {})[self.__name__] = method
+        return method
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        if self._origin is not None:
+            return functools.partial(Kernel.with_options, **self._options._asdict()), (self._origin,)
+        # Another process has another `__main__`, unless multiprocessing started it.
+        if self.__module__ != "__main__" and getattr(sys.modules.get(self.__module__), self.__name__, None) is self:
+            return str(self.__name__)
+        return _unpickle, (type(self), self._function, self._options)
+
+    def __repr__(self) -> str:
+        return f"<eltc kernel {self.__name__}({', '.join(self.__signature__.parameters)})>"
+
+
+def _unpickle(kind: type[Kernel], function: KernelFunction, options: Options) -> Kernel:
+    kernel = object.__new__(kind)
+    kernel._assemble(function, options)
+    return kernel
+
+
+@overload
+def jit(
+    function: Callable[..., Any],
+    /,
+    *,
+    target: TargetSpec | None = None,
+    order: str = "K",
+    fast: bool = False,
+    static: str | Iterable[str] = (),
+) -> Kernel: ...
+@overload
+def jit(
+    *,
+    target: TargetSpec | None = None,
+    order: str = "K",
+    fast: bool = False,
+    static: str | Iterable[str] = (),
+) -> Callable[[Callable[..., Any]], Kernel]: ...
+def jit(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    target: TargetSpec | None = None,
+    order: str = "K",
+    fast: bool = False,
+    static: str | Iterable[str] = (),
+) -> Any:
+    """Makes a kernel of an elementwise function.
+
+    `fast=True` allows fused multiply-add and multiplying by a reciprocal. `static` names the parameters
+    whose values are compiled in.
+    """
+    options = Options().changed(target, order, fast)
+    names = list(static) if isinstance(static, Iterable) and not isinstance(static, str) else [static]
+    if not all(isinstance(name, str) for name in names):
+        raise ArgumentError(f"jit: static is {static!r}; accepted: the names of parameters")
+
+    def decorate(function: Callable[..., Any]) -> Kernel:
+        if not callable(function):
+            raise ArgumentError(f"jit: got a {type(function).__name__}; accepted: a function, with options by keyword")
+        return Kernel(function, static=names, options=options)
+
+    return decorate if function is None else decorate(function)

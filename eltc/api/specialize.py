@@ -1,0 +1,114 @@
+"""The first call: lowers a traced call for its arrays and target, compiles it, and prepares all later ones."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from eltc.api.call import Call
+from eltc.api.numbers import Numbers
+from eltc.backends import targets
+from eltc.base.errors import TargetError
+from eltc.base.layout import Layout
+from eltc.compiler.pipeline import lower
+from eltc.lowering.backend import Backend
+from eltc.lowering.forms.request import MAX_KNOWN_ELEMENTS, Request, ResultLayout
+from eltc.runtime.arrays import OperandAccess
+from eltc.runtime.device import Device
+from eltc.runtime.device_array import resident_device
+from eltc.runtime.outs import check_outs, order_of
+from eltc.runtime.plan import LaunchPlan
+
+_NAME = "kernel"  # the same for all, so that kernels with equal code share it
+
+
+class Specialization:
+    def __init__(self, call: Call, *, use_values: bool):
+        """With `use_values`, passes may fit the code to the values of numbers and small arrays."""
+        self.call, graph, operands = call, call.graph, call.operands
+        self.resident = resident_device(call.name, [*operands, *call.outs])
+        self.backend, self.device = _choose_target(call, self.resident)
+        self.accesses = [
+            OperandAccess(Layout(node.dtype, (), ())) if node.number else self.device.access(operand)
+            for node, operand in zip(graph.arguments, operands)
+        ]
+        small = {
+            node: x
+            for node, x in zip(graph.arguments, operands)
+            if use_values and (node.number or (isinstance(x, np.ndarray) and x.size <= MAX_KNOWN_ELEMENTS))
+        }
+        layouts = [access.layout for access in self.accesses]
+        request = Request(_NAME, graph, layouts, self._result_layouts(layouts), call.options.fast, values=small)
+        self.lowered = lower([request], self.backend)
+        (self.function,) = self.lowered.functions
+        self.plan = LaunchPlan.of(_NAME, call.name, self.function.launch, self.function.scheduled.values)
+
+    def _result_layouts(self, arguments: Sequence[Layout]) -> list[ResultLayout]:
+        call = self.call
+        fresh: ResultLayout = "C" if self.resident or call.options.order == "C" else "K"
+        if not call.outs:
+            return [fresh] * len(call.graph.results)
+        shapes, _ = call.graph.shapes([layout.shape for layout in arguments])
+        check_outs(call.name, call.outs, [(node.dtype, shapes[node]) for node in call.graph.results])
+        return [
+            fresh if out is None else Layout.dense(node.dtype, out.shape, order_of(out))
+            for node, out in zip(call.graph.results, call.outs)
+        ]
+
+    @property
+    def watched(self) -> list[int]:
+        """The positions of the values that the code is fitted to. It serves only calls in which they are the same."""
+        arguments = zip(self.call.graph.arguments, self.call.positions)
+        return [position for node, position in arguments if node in self.function.request.watched]
+
+    def prepare(self) -> Callable[[list[Any], Sequence[Any]], Any]:
+        """A function of the values and the `out=` arrays of any call with this one's key."""
+        call, device, (request, nests, _, launch) = self.call, self.device, self.function
+        device.check_exists()
+        if reason := device.why_unsupported(self.lowered.requirements):
+            raise TargetError(
+                f"{call.name}: target {self.backend.name} cannot run here: {reason}; build for it with eltc.compile"
+            )
+        for alternative in () if self.plan.is_empty else request.alternatives:
+            lower([alternative], self.backend).program()
+
+        # The code takes the caller's arrays, those that passes added, the numbers, and the constants.
+        own = [key for key in launch.keys("argument") if key < len(call.positions)]
+        added = [
+            device.place(request.added[request.graph.arguments[key]]) for key in launch.keys("argument")[len(own) :]
+        ]
+        numbers = Numbers(call, [nests.slots[b.dtype] for b in launch.buffers if b.role == "numbers"], device.place)
+        constants = [device.place(nests.constants[key]) for key in launch.keys("constant")]
+        inputs = [self.accesses[key] for key in own]
+        inputs += map(device.access, (*added, *numbers.arrays(call.values), *constants))
+        run = device.prepare(self.lowered.program, self.plan, inputs, call.outs, self.resident is not None)
+
+        positions, returns_tuple = [call.positions[key] for key in own], call.graph.returns_tuple
+        if positions == list(range(len(call.values))) and len(inputs) == len(positions) and not returns_tuple:
+            return lambda values, outs: run(values, outs)[0]
+
+        def prepared(values: list[Any], outs: Sequence[Any]) -> Any:
+            results = run([*map(values.__getitem__, positions), *added, *numbers.arrays(values), *constants], outs)
+            return tuple(results) if returns_tuple else results[0]
+
+        return prepared
+
+
+def _choose_target(call: Call, resident: Device | None) -> tuple[Backend, Device]:
+    named = call.options.target
+    if named is None:
+        named = resident.name if resident else os.environ.get("ELTC_TARGET") or "cpu"
+    target, index = targets.resolve(named)
+    backend = target.backend
+    device = backend.device(index)
+    if resident is not None:
+        if device.kind != resident.kind or (index is not None and device != resident):
+            raise TargetError(
+                f"{call.name}: target is {named}, but an array is on {resident.name}; "
+                "leave the target out, or copy the array with np.asarray"
+            )
+        device = resident
+    return backend.for_device(device), device

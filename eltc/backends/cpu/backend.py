@@ -1,0 +1,76 @@
+"""A CPU target as a `Backend`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from eltc.backends.common import MAX_BINDINGS
+from eltc.backends.cpu.flags import compiler_flags
+from eltc.backends.cpu.legalize import legalize
+from eltc.backends.cpu.schedule import Tiled, choose_schedule
+from eltc.backends.cpu.target import Cpu
+from eltc.backends.cpu.tiled import emit_tiled
+from eltc.base import dtypes
+from eltc.base.dtypes import DType
+from eltc.base.symbolic import Shape
+from eltc.lowering.backend import Backend
+from eltc.lowering.emit.generic import emit_generic
+from eltc.lowering.forms.dispatches import Dispatch, Generic
+from eltc.lowering.forms.mlir import DispatchCode, Executable
+from eltc.lowering.forms.nests import LoopNest
+from eltc.lowering.forms.steps import Stage
+from eltc.runtime.cpu.device import CpuDevice
+from eltc.runtime.device import Device
+from eltc.runtime.manifest import Requirements
+from eltc.scalar.values import Value
+
+
+@dataclass(frozen=True)
+class CpuBackend(Backend):
+    name: str
+    cpu: Cpu
+
+    kind = CpuDevice.kind
+    index_type = dtypes.I64
+    max_size_symbols = 28  # IREE passes up to 64 words, of which a size takes two
+
+    @property
+    def max_bindings(self) -> int:
+        return MAX_BINDINGS
+
+    @property
+    def features(self) -> Sequence[str]:
+        return self.cpu.features
+
+    def features_for(self, dtype: DType) -> set[str]:
+        return set()
+
+    def schedule(self, nest: LoopNest, extents: Shape, stage: Stage) -> list[Dispatch]:
+        chosen = choose_schedule(nest, self.cpu, vector_template=os.environ.get("ELTC_VECTOR_TEMPLATE") != "0")
+        return [Dispatch(extents, stage, chosen, nest.program)]
+
+    def legalize(self, roots: Sequence[Value], uniform: Collection[Value]) -> list[Value]:
+        return legalize(roots, self.cpu, self.name)
+
+    def emit(self, dispatch: Dispatch, fast: bool) -> Executable:
+        if isinstance(dispatch.schedule, Tiled):
+            return emit_tiled(dispatch, dispatch.schedule, self, fast)
+        assert isinstance(dispatch.schedule, Generic)
+        return emit_generic(dispatch, dispatch.schedule, self, fast)
+
+    def template_options(self) -> object:
+        return None
+
+    def compiler_flags(self) -> list[str]:
+        return compiler_flags(self.cpu)
+
+    def requirements(self, executables: Sequence[DispatchCode]) -> Requirements:
+        return Requirements(self.cpu.architecture, self.cpu.features)
+
+    def device(self, index: int | None) -> CpuDevice:
+        return CpuDevice()
+
+    def for_device(self, device: Device) -> Backend:
+        return self  # a target that this machine lacks is refused, and never narrowed

@@ -1,0 +1,88 @@
+"""How a loop nest is tiled, vectorized and spread over a CPU's threads.
+
+A schedule is chosen from the nest's strides, the size of its body and the target file. No rule looks at
+which ops the body has.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from eltc.backends.cpu.target import Cpu
+from eltc.base import symbolic
+from eltc.lowering.forms.dispatches import Generic
+from eltc.lowering.forms.nests import LoopNest
+from eltc.lowering.plan.axes import (
+    SMALL_AXIS,
+    buffer_addresses,
+    crossing_axis,
+    is_regular,
+    power_of_two_below,
+    small_axes,
+)
+
+_MAX_TILE_CODE = 6000  # primitives times registers in one tile
+
+
+class Tiled(NamedTuple):
+    """The CPU's vector template: each tile is loaded in contiguous pieces and shuffled into place."""
+
+    tile: tuple[int, ...]  # a loop other than the two below is whole in the tile, or has 1
+    column: int  # the loop that vectors run along
+    row: int | None  # the loop around it in a workgroup
+    block: tuple[int, int]  # a workgroup's rows, or 0 for as many as fill it, and columns
+    reason: str
+
+    @property
+    def allows_in_place(self) -> bool:
+        return self.row is None or self.tile[self.row] == 1  # taller tiles always overlap at the edges
+
+    def __str__(self) -> str:
+        return f"vector tiles of {list(self.tile)}, for {self.reason}"
+
+
+def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool) -> Generic | Tiled:
+    (loops, stage, program), extents = nest, nest.extents
+    addresses = buffer_addresses(stage)
+    small, column = small_axes(extents, addresses)
+    crossing = crossing_axis(addresses, small, column)
+    register = max(cpu.vector_bytes // program.widest, 1)
+    # Several registers at once hide latency, and let narrow types fill theirs.
+    lanes = register * (4 if program.cost <= 40 else 2)
+    lanes = min(lanes, max(cpu.vector_bytes, 32))  # IREE's masked remainder costs compile time for each lane
+    grain = power_of_two_below(min(max(2**19 // program.cost, 4096), 32768))
+    short_rows = len(loops) > 1  # on which IREE's scalar remainder can cost more than the rest of the row
+    reasons = {
+        "a branch or loop in the body": program.has_control_flow,
+        "a small inner axis": bool(small),
+        "a transposed operand": crossing is not None,
+        "strided, reversed or packed operands": not is_regular(stage, extents),
+        "rows that may be short": short_rows,
+    }
+    if not (vector_template and any(reasons.values())):
+        group = [1] * (len(loops) - 2) + [8] * (len(loops) > 1) + [grain]
+        vectorized = is_regular(stage, extents) and not program.has_control_flow
+        return Generic(tuple(group), (*[1] * (len(loops) - 1), lanes if vectorized else 1), vectorized=vectorized)
+
+    tile = [symbolic.estimate(extent) if axis in small else 1 for axis, extent in enumerate(extents)]
+    folded = math.prod(tile)
+    lanes = min(lanes, SMALL_AXIS)
+    if crossing is not None and not small:
+        # Rows that are a power of two apart share a cache set, and 8 of each operand would overflow it.
+        tile[column], tile[crossing] = 8, 4 if program.widest >= 4 else 8
+    elif any(axis < column for axis in small):
+        tile[column] = lanes  # each plane of the result gets whole vectors
+    elif small:
+        tile[column] = max(register, lanes // 2) // math.gcd(max(register, lanes // 2), folded)
+    else:
+        tile[column] = min(lanes, max(register, 16)) if short_rows else lanes
+    while tile[column] > 1 and math.prod(tile) * program.cost > _MAX_TILE_CODE * register:
+        tile[column] //= 2
+    others = [axis for axis in range(len(loops)) if axis != column and axis not in small]
+    row = crossing if crossing is not None else others[-1] if others else None
+    columns = max(power_of_two_below(grain // folded), tile[column])
+    # Runs of 1,024 let the prefetcher work, and 64 of them still fit a core's cache.
+    block = (64, min(columns, 1024)) if crossing is not None else (0, columns)
+    reason = next(reason for reason, holds in reasons.items() if holds)
+    return Tiled(tuple(tile), column, row, block, reason)

@@ -1,0 +1,56 @@
+"""How a tile of one operand is moved between memory and the lanes of a vector."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from eltc.base.symbolic import Shape, Size
+
+_MAX_GAP = 8  # unwanted elements that are cheaper to load and drop than to load around
+
+
+class Piece(NamedTuple):
+    """Elements that are contiguous in memory."""
+
+    offset: Size  # from the tile's first element
+    length: int
+    start: int  # in the concatenation of all pieces
+
+
+def lanes(tile: Sequence[int]) -> list[tuple[int, ...]]:
+    """Each lane's place in the tile, with the last loop running fastest."""
+    return list(itertools.product(*map(range, tile)))
+
+
+def pieces(tile: Sequence[int], strides: Shape, *, gaps: bool) -> tuple[list[Piece], list[int]]:
+    """The pieces that hold a tile, and where each lane is in their concatenation.
+
+    With `gaps`, a piece may cover elements between those that are wanted, but none before or after them.
+    """
+    known = [stride if isinstance(stride, int) else 0 for stride in strides]
+    places = [
+        (
+            sum(i * s for i, s, k in zip(lane, strides, known) if i and not k),
+            sum(map(int.__mul__, lane, known)),
+        )
+        for lane in lanes(tile)
+    ]
+    runs: dict[Size, set[int]] = {}
+    for base, offset in places:
+        runs.setdefault(base, set()).add(offset)
+    found: list[Piece] = []
+    position: dict[tuple[Size, int], int] = {}
+    total = 0
+    for base, offsets in runs.items():
+        previous = None
+        for offset in sorted(offsets):
+            if previous is None or offset - previous > 1 + _MAX_GAP * gaps:
+                found.append(Piece(base + offset, 0, total))
+                previous = offset - 1
+            total += offset - previous
+            found[-1] = found[-1]._replace(length=total - found[-1].start)
+            position[base, offset] = total - 1
+            previous = offset
+    return found, [position[place] for place in places]

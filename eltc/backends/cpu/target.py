@@ -1,0 +1,56 @@
+"""The `[cpu]` table of a target file."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from eltc.backends.common import check_features
+from eltc.base.errors import TargetError
+from eltc.runtime.cpu import processor
+
+# The feature that LLVM switches on with each of these, and that a build therefore needs too.
+_IMPLIED = {
+    "avx": ["sse4.2"],
+    "avx2": ["avx"],
+    "fma": ["avx"],
+    "f16c": ["avx"],
+    "avx512f": ["avx2", "fma", "f16c"],
+    **{f"avx512{name}": ["avx512f"] for name in ("cd", "vl", "bw", "dq", "vnni")},
+    **{f"avx512{name}": ["avx512bw"] for name in ("vbmi", "vbmi2")},
+}
+
+
+class Cpu(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    architecture: Literal["host", "x86_64", "aarch64", "riscv64"]
+    features: tuple[str, ...] = ()
+
+    @property
+    def vector_bytes(self) -> int:
+        return 64 if "avx512bw" in self.features else 32 if "avx2" in self.features else 16
+
+    @property
+    def has_fma(self) -> bool:
+        return self.architecture != "x86_64" or "fma" in self.features
+
+    @property
+    def converts_float16(self) -> bool:
+        return self.architecture == "aarch64" or "f16c" in self.features
+
+    def completed(self, where: str) -> Cpu:
+        """With this machine in place of "host", and with the features that the listed ones imply."""
+        if self.architecture == "host":
+            if self.features or processor.architecture() not in processor.FEATURES:
+                raise TargetError(
+                    f'{where}: `cpu.architecture = "host"` takes no `cpu.features`, '
+                    f"and needs a machine that is one of {', '.join(processor.FEATURES)}"
+                )
+            return replace(self, architecture=processor.architecture(), features=processor.features())
+        known = processor.FEATURES[self.architecture]
+        check_features(self.features, known, f"{where}: `cpu.features`")
+        features = list(self.features)
+        for feature in features:
+            features += [implied for implied in _IMPLIED.get(feature, ()) if implied not in features]
+        return replace(self, features=tuple(feature for feature in known if feature in features))

@@ -1,0 +1,1 @@
+"""The back end for GPUs, through IREE's vulkan-spirv."""

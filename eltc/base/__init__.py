@@ -1,0 +1,1 @@
+"""What every layer uses: errors, limits, element types, symbolic sizes, signatures and layouts."""

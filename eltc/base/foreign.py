@@ -1,0 +1,21 @@
+"""Arrays of other libraries on which a call is not run directly, such as Dask's.
+
+A front end registers itself here, so that the layers below it need not know it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+
+class FrontEnd(NamedTuple):
+    recognizes: Callable[[Any], bool]  # such an array has a `dtype` and an `ndim`
+    call: Callable[[Any], Any]  # takes the traced call, and returns its results
+
+
+FRONT_ENDS: list[FrontEnd] = []
+
+
+def front_end_for(values: Iterable[Any]) -> FrontEnd | None:
+    return next((each for value in values for each in FRONT_ENDS if each.recognizes(value)), None)

@@ -1,0 +1,34 @@
+"""With ELTC_DEBUG=1, prints each stage of the pipeline to standard error, and checks the loop nests."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from eltc.lowering.forms.nests import Nests
+
+T = TypeVar("T")
+
+
+def _is_on() -> bool:
+    return os.environ.get("ELTC_DEBUG", "0") not in ("", "0")
+
+
+def show_text(stage: str, text: Callable[[], str]) -> None:
+    if _is_on():
+        print(f"== {stage} ==\n{text().rstrip()}", file=sys.stderr)
+
+
+def show(stage: str, functions: Sequence[T]) -> Sequence[T]:
+    show_text(stage, lambda: "\n\n".join(map(str, functions)))
+    return functions
+
+
+def show_nests(functions: Sequence[Nests]) -> Sequence[Nests]:
+    show("loop nests", functions)
+    show_text("primitives", lambda: "\n\n".join(nests.primitives() for nests in functions))
+    for nests in functions if _is_on() else ():
+        nests.check()
+    return functions

@@ -1,0 +1,63 @@
+"""The one pipeline: graph -> passes -> loop nests -> dispatches -> launch descriptor -> MLIR -> bytecode."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from eltc.base.process import Cache
+from eltc.compiler import debug, iree
+from eltc.lowering.backend import Backend
+from eltc.lowering.emit.executables import describe_launch, emit_executables
+from eltc.lowering.emit.module import LoweredFunction, emit_module
+from eltc.lowering.emit.render import render
+from eltc.lowering.forms.dispatches import Code
+from eltc.lowering.forms.mlir import DispatchCode, MlirModule
+from eltc.lowering.forms.request import Request
+from eltc.lowering.passes import GRAPH_PASSES
+from eltc.lowering.plan.dispatches import schedule
+from eltc.lowering.plan.nests import build_nests
+from eltc.runtime.manifest import Requirements
+from eltc.runtime.program import Program
+
+_programs: Cache[tuple[Code, Backend], Program] = Cache(1024)
+
+
+def lower(requests: Sequence[Request], backend: Backend) -> Lowered:
+    """One module with a function for each request. ELTC_DEBUG=1 prints every stage."""
+    debug.show("graph", requests)
+    for graph_pass in GRAPH_PASSES:
+        requests = debug.show(f"after {graph_pass.__name__}", [graph_pass(each, backend) for each in requests])
+    nests = debug.show_nests([build_nests(request, backend) for request in requests])
+    scheduled = debug.show("dispatches", [schedule(*each, backend) for each in zip(requests, nests)])
+    executables, calls = emit_executables(tuple(each.code for each in scheduled), backend)
+    launches = debug.show("launch descriptor", [*map(describe_launch, requests, nests, scheduled, calls)])
+    lowered = Lowered([*map(LoweredFunction, requests, nests, scheduled, launches)], executables, backend)
+    debug.show_text("MLIR", lowered.mlir)
+    return lowered
+
+
+class Lowered(NamedTuple):
+    """A module that is ready to be printed or compiled."""
+
+    functions: Sequence[LoweredFunction]
+    executables: Sequence[DispatchCode]
+    backend: Backend
+
+    @property
+    def requirements(self) -> Requirements:
+        return self.backend.requirements(self.executables)
+
+    def module(self) -> MlirModule:
+        return emit_module(self.functions, self.executables, self.backend)
+
+    def mlir(self) -> str:
+        return render(self.module())
+
+    def bytecode(self) -> bytes:
+        return iree.compile_module(self.module(), self.backend)
+
+    def program(self) -> Program:
+        """The loaded code of a call's one function, which all calls with equal code share."""
+        (function,) = self.functions
+        return _programs.make((function.scheduled.code, self.backend), lambda: Program(self.bytecode()))

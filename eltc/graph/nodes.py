@@ -1,0 +1,79 @@
+"""The immutable typed graph that tracing builds.
+
+A graph knows types and ranks but no sizes, so one trace serves every shape.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from eltc.base import dtypes
+from eltc.base.dtypes import DType, OperandType
+from eltc.base.symbolic import Condition, Shape
+from eltc.base.weak import Fit
+from eltc.graph.geometry import Attrs, ShapeChecker
+from eltc.graph.op import Op, Typing
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Node:
+    """An argument, a constant, or an op applied to other nodes."""
+
+    dtype: DType
+    ndim: int
+    label: str  # for messages: the argument's name, or the op that the user called
+    weak: bool = False  # a Python number, or computed from such numbers alone
+    number: bool = False  # known before the kernel starts: `is_python`, a NumPy scalar, or a 0-d constant
+    constant: Any = None
+    op: Op | None = None
+    inputs: tuple[Node, ...] = ()
+    attrs: Attrs = field(default_factory=dict)
+    typing: Typing | None = None
+
+    @property
+    def operand_type(self) -> OperandType:
+        return (int if self.dtype == dtypes.I64 else float) if self.weak else self.dtype
+
+    @property
+    def is_python(self) -> bool:
+        """Whether this is weak, or the bool that a comparison of weak values gives."""
+        return self.weak or (self.number and self.op is not None)
+
+    @property
+    def is_argument(self) -> bool:
+        return self.op is None and self.constant is None
+
+    def name_at(self, position: int) -> str:
+        """What a message calls this node when it is an op's operand."""
+        return self.label if self.is_argument else f"operand {position + 1}"
+
+    def conversion(self, position: int) -> tuple[DType, Fit, str]:
+        """The type that an operand is converted to, how a number is fitted to it, and its name in an error."""
+        assert self.typing is not None
+        how = self.typing.fits[position] if self.typing.fits else Fit.EXACT
+        types = (self.inputs[position].number and self.typing.number_types) or self.typing.operands
+        return types[position], how, f"{self.label}, {self.inputs[position].name_at(position)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    arguments: tuple[Node, ...]
+    nodes: tuple[Node, ...]  # all that the results depend on, each after its inputs
+    results: tuple[Node, ...]
+    returns_tuple: bool
+
+    def shapes(self, argument_shapes: Sequence[Shape]) -> tuple[dict[Node, Shape], list[Condition]]:
+        """The shape of every node, and what remains to be checked about dynamic sizes."""
+        shapes = dict(zip(self.arguments, argument_shapes))
+        conditions: list[Condition] = []
+        for node in self.nodes:
+            if node.op is not None:
+                operands = [shapes[operand] for operand in node.inputs]
+                names = [operand.name_at(position) for position, operand in enumerate(node.inputs)]
+                check = ShapeChecker(node.label, names, operands, conditions)
+                shapes[node] = node.op.geometry.shape(operands, node.attrs, check)
+            elif node.constant is not None:
+                shapes[node] = node.constant.shape if node.ndim else ()
+        return shapes, conditions

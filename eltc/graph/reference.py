@@ -1,0 +1,71 @@
+"""Evaluates a graph with NumPy, one op at a time. It shares no arithmetic with the lowering."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from eltc.base import python_numbers, weak
+from eltc.base.dtypes import Array
+from eltc.graph.nodes import Graph, Node
+
+
+def evaluate(graph: Graph, arguments: Sequence[Any]) -> list[Array]:
+    graph.shapes([np.shape(argument) for argument in arguments])
+    values = evaluate_nodes(graph.nodes, dict(zip(graph.arguments, arguments)), graph.results, set(graph.results))
+    return [
+        weak.fit(value, node.dtype, weak.Fit.EXACT, "result") if node.weak else np.array(value, node.dtype)
+        for node, value in zip(graph.results, values)
+    ]
+
+
+def evaluate_nodes(
+    nodes: Sequence[Node], values: dict[Node, Any], wanted: Iterable[Node], stored: Collection[Node] = ()
+) -> list[Any]:
+    """The values of `wanted`, given those of the arguments and all `nodes` in between, in order.
+
+    Those that are `stored` become arrays, and are computed as arrays are even if their operands are Python numbers.
+    """
+    uses = Counter([*wanted, *(operand for node in nodes for operand in node.inputs)])
+    for node in nodes:
+        if node.constant is not None:
+            values[node] = node.constant
+        elif node.op is not None:
+            given = [values[operand] for operand in node.inputs]
+            number = _in_python(node.op.name, given) if node.number and node not in stored else None
+            values[node] = _apply(node, given) if number is None else number
+            for operand in node.inputs:
+                uses[operand] -= 1
+                if not uses[operand]:
+                    del values[operand]
+    return [values[node] for node in wanted]
+
+
+def _in_python(op: str, operands: Sequence[Any]) -> Any:
+    """Python's result, or None where it has none, as for a zero divisor. The op's own definition then holds."""
+    try:
+        return python_numbers.fold(op, operands) if python_numbers.is_foldable(op, operands) else None
+    except python_numbers.TooManyBits:
+        raise
+    except python_numbers.NO_RESULT:
+        return None
+
+
+def _apply(node: Node, given: Sequence[Any]) -> Any:
+    assert node.op is not None and node.op.reference is not None
+    with np.errstate(all="ignore"):
+        operands = [_operand(node, i, value) for i, value in enumerate(given)]
+        result = np.asarray(node.op.reference(*operands, **node.attrs)).astype(node.dtype, copy=False)
+    return result.item() if node.weak else result
+
+
+def _operand(node: Node, position: int, value: Any) -> Any:
+    dtype, how, where = node.conversion(position)
+    if how is weak.Fit.NEAREST:
+        return value  # NumPy compares with a Python int of any size
+    if node.inputs[position].number:
+        return weak.fit(value, dtype, how, where)
+    return value.astype(dtype, copy=False)

@@ -1,0 +1,1 @@
+"""Turns dispatches into the data that the templates render as MLIR."""

@@ -1,0 +1,70 @@
+"""The body of a dispatch as instructions, which both dispatch templates render with the same macros."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from eltc.base import dtypes
+from eltc.base.dtypes import storage_type
+from eltc.base.symbolic import Size
+from eltc.lowering.backend import Backend
+from eltc.lowering.emit.indexing import as_value
+from eltc.lowering.emit.legalize import hidden, relaxed, strict
+from eltc.lowering.emit.linearize import element_type, linearize
+from eltc.lowering.forms.dispatches import Dispatch
+from eltc.lowering.forms.loops import counter, size_symbols
+from eltc.lowering.forms.mlir import Body
+from eltc.scalar.rewriting import all_values, rewrite
+from eltc.scalar.values import Value, convert, named_input
+
+
+def parameter_names(*sizes: Size, first: int = 0) -> dict[str, str]:
+    """The MLIR name of each symbol in `sizes`, which a dispatch gets as its parameters from `first` on."""
+    return {name: f"p{number}" for number, name in enumerate(size_symbols(*sizes), first)}
+
+
+def emit_body(
+    dispatch: Dispatch,
+    backend: Backend,
+    computed: Collection[int],
+    sizes: Mapping[str, str],
+    *,
+    fast: bool,
+    distinct_results: bool,
+) -> Body:
+    """The reads `computed` work out their own addresses. The template loads each other one as x<number>."""
+    stage, loops, buffers = dispatch.stage, range(len(dispatch.extents)), dispatch.stage.buffers
+    names = {**sizes, **{str(counter(axis)): f"i{axis}" for axis in loops}}
+    inner = max(axis for axis in loops if stage.writes[0].address.strides[axis] != 0)
+    uniform: list[Value] = []
+
+    def place(read: Value) -> Value:
+        if read.primitive != "read":
+            return read
+        buffer, address = stage.reads[read.immediate]
+        if read.immediate not in computed:
+            value = named_input(f"x{read.immediate}", read.dtype)
+            uniform.extend([value] * (address.strides[inner] == 0))
+            return value
+        index = as_value(address.expression(), names, backend.index_type)
+        if buffer is None:
+            return convert(index, read.dtype)
+        return Value("gather", (index,), read.dtype, buffers.index(buffer))
+
+    roots = rewrite(dispatch.program.results, place)
+    roots = backend.legalize(rewrite(roots, relaxed(uniform) if fast else strict), uniform)
+    if distinct_results:
+        roots = [hidden(root, salt) for salt, root in enumerate(roots, 1)]
+    values = all_values(roots)
+    inputs = {x.name for x in values}
+    types = {x.dtype for x in values if x.dtype != dtypes.BOOL} | {buffer.dtype for buffer in buffers}
+    instructions, results = linearize(roots)
+    return Body(
+        bindings=[element_type(storage_type(buffer.dtype)) for buffer in buffers],
+        features=sorted(set[str]().union(*map(backend.features_for, types))),
+        index_type=element_type(backend.index_type),
+        int_sizes=[name for name in sizes.values() if f"int_{name}" in inputs],
+        int_counters=[axis for axis in loops if f"int_i{axis}" in inputs],
+        instructions=instructions,
+        results=results,
+    )

@@ -1,0 +1,51 @@
+"""Prepares a dispatch that is one `linalg.generic`."""
+
+from __future__ import annotations
+
+from eltc.base import symbolic
+from eltc.lowering.backend import Backend
+from eltc.lowering.emit.body import emit_body, parameter_names
+from eltc.lowering.emit.indexing import IndexCode
+from eltc.lowering.forms.dispatches import Dispatch, Generic
+from eltc.lowering.forms.mlir import Executable, GenericCode, GenericOperand
+from eltc.lowering.forms.steps import Access
+from eltc.runtime.descriptor import OPAQUE_ONE
+
+
+def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, fast: bool) -> Executable:
+    extents, stage, buffers = dispatch.extents, dispatch.stage, dispatch.stage.buffers
+    reads = stage.reads
+    computed = [i for i, read in enumerate(reads) if read.buffer is None or not read.address.is_dense(extents)]
+    assert all(write.address.is_dense(extents) for write in stage.writes)
+    # IREE drops a loop that it knows to run once, and the schedule with it.
+    dynamic = [axis for axis, extent in enumerate(extents) if not isinstance(extent, int) or extent == 1]
+    offsets = (access.address.offset for access in stage.accesses)
+    sizes = parameter_names(*offsets, *(reads[i].address.expression() for i in computed), first=len(dynamic))
+    # IREE makes a copy, outside the schedule, of a result that equals an input or another result, and then fails.
+    body = emit_body(dispatch, backend, computed, sizes, fast=fast, distinct_results=True)
+    prologue = IndexCode("t", sizes)
+
+    def operand(name: str, access: Access) -> GenericOperand:
+        assert access.buffer is not None
+        binding, axes, offset = buffers.index(access.buffer), access.address.axes, access.address.offset
+        shape = [None if axis in dynamic else symbolic.estimate(extents[axis]) for axis in axes]
+        start = prologue.emit(offset * access.buffer.dtype.itemsize if axes else offset)
+        return GenericOperand(name, binding, body.bindings[binding], axes, shape, start)
+
+    direct = [operand(f"x{i}", read) for i, read in enumerate(reads) if i not in computed]
+    uniforms = [each for each in direct if not each.axes]
+    gathered = [buffers.index(buffer) for i in computed if (buffer := reads[i].buffer) is not None]
+    code = GenericCode(
+        body,
+        parameters=len(dynamic) + len(sizes),
+        dynamic=dynamic,
+        rank=len(extents),
+        inputs=[each for each in direct if each.axes],
+        uniforms=uniforms,
+        outputs=[operand(f"y{i}", write) for i, write in enumerate(stage.writes)],
+        flat=sorted({*gathered, *(each.binding for each in uniforms)}),
+        prologue=prologue.steps,
+        schedule=schedule,
+    )
+    workload = [symbolic.symbol(OPAQUE_ONE) if extents[axis] == 1 else extents[axis] for axis in dynamic]
+    return Executable(code, buffers, workload, [*workload, *map(symbolic.symbol, sizes)])

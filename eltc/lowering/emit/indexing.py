@@ -1,0 +1,69 @@
+"""Turns sizes into code: index arithmetic around a body, or primitives inside it."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+from eltc.base import symbolic
+from eltc.base.dtypes import DType
+from eltc.base.symbolic import Size
+from eltc.lowering.forms.mlir import IndexStep
+from eltc.scalar.values import Value, const, greater, lesser, named_input, select
+
+_OPCODES = {"add": "addi", "mul": "muli", "floordiv": "floordivsi", "min": "minsi", "max": "maxsi"}
+
+
+class IndexCode:
+    """A block of index arithmetic. `names` gives each symbol's name in the MLIR."""
+
+    def __init__(self, prefix: str, names: Mapping[str, str]):
+        self.steps: list[IndexStep] = []
+        self.names = dict(names)
+        self._prefix = prefix
+        self._known: dict[tuple[Any, ...], str] = {}
+        self._functions = {name: partial(self._step, opcode) for name, opcode in _OPCODES.items()}
+
+    def _step(self, opcode: str, *args: Any) -> str:
+        if (opcode, args) not in self._known:
+            self._known[opcode, args] = f"{self._prefix}{len(self.steps)}"
+            self.steps.append(IndexStep(self._known[opcode, args], opcode, args))
+        return self._known[opcode, args]
+
+    def emit(self, size: Size) -> str:
+        name: str = symbolic.fold(size, lambda a: self.names[a.text], partial(self._step, "constant"), self._functions)
+        return name
+
+    def bind(self, size: Size) -> Size:
+        """Computes `size` now, and gives a symbol for it, which keeps later polynomials short."""
+        if isinstance(size, int):
+            return size
+        name = self.emit(size)
+        self.names[f"%{name}"] = name
+        return symbolic.symbol(f"%{name}")
+
+
+def _floordiv(a: Value, b: Value) -> Value:
+    divisor = b.literal
+    if divisor & divisor - 1 == 0:
+        return a >> divisor.bit_length() - 1  # type: ignore[no-any-return]
+    return select(a < 0, a - (divisor - 1), a) / b
+
+
+def as_value(size: Size, names: Mapping[str, str], dtype: DType) -> Value:
+    """`size` as primitives. The template defines an input "int_<name>" for each symbol."""
+    functions: dict[str, Callable[[Value, Value], Value]] = {
+        "add": operator.add,
+        "mul": operator.mul,
+        "floordiv": _floordiv,
+        "min": lesser,
+        "max": greater,
+    }
+    return symbolic.fold(
+        size,
+        lambda atom: named_input(f"int_{names[atom.text]}", dtype),
+        lambda number: const(number, dtype),
+        functions,
+    )

@@ -1,0 +1,112 @@
+"""A module's host functions, which are made from launch descriptors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from eltc.base import dtypes, symbolic
+from eltc.base.signature import Signature
+from eltc.base.symbolic import Shape
+from eltc.lowering.backend import Backend
+from eltc.lowering.emit.indexing import IndexCode
+from eltc.lowering.emit.linearize import element_type
+from eltc.lowering.forms.dispatches import Scheduled
+from eltc.lowering.forms.mlir import (
+    Dimension,
+    DispatchCode,
+    HostBody,
+    HostCall,
+    IntoFunction,
+    MlirModule,
+    PlainFunction,
+    Tensor,
+)
+from eltc.lowering.forms.nests import Nests
+from eltc.lowering.forms.request import Request
+from eltc.runtime.descriptor import OPAQUE_ONE, Buffer, LaunchDescriptor, entry_name
+
+_PADDING = 64  # IREE packs constants and temporaries end to end, so their sizes keep the next one aligned
+_ONE = {OPAQUE_ONE: "opaque_one"}
+_FLOAT_NAMES = {dtypes.F16: "f16", dtypes.BF16: "bf16"}
+
+
+class LoweredFunction(NamedTuple):
+    """A function in each of its forms."""
+
+    request: Request  # after the passes
+    nests: Nests
+    scheduled: Scheduled
+    launch: LaunchDescriptor
+
+
+def emit_module(
+    functions: Sequence[LoweredFunction], executables: Sequence[DispatchCode], backend: Backend
+) -> MlirModule:
+    constants: list[str] = []
+    defined: list[tuple[IntoFunction, PlainFunction | None]] = []
+    for function in functions:
+        embedded: dict[Buffer, Tensor] = {}
+        for buffer in function.launch.embedded:
+            data = function.nests.constants[buffer.key].tobytes()
+            data += bytes(-len(data) % _PADDING)
+            embedded[buffer] = Tensor(str(buffer), "i8", [len(data)], [], constant=len(constants))
+            constants.append(data.hex().upper())
+        signatures = function.request.signatures
+        plain = None if signatures is None else _plain_function(function, signatures, embedded)
+        defined.append((_into_function(function.request.name, function.launch, embedded), plain))
+    features = sorted({name for executable in executables for name in executable.body.features})
+    return MlirModule(backend.kind, backend.template_options(), features, executables, constants, defined)
+
+
+def _host_body(name: str, launch: LaunchDescriptor, tensors: Mapping[Buffer, Tensor], code: IndexCode) -> HostBody:
+    current, calls = dict(tensors), []
+    for number, call in enumerate(launch.dispatches or ()):
+        workload, parameters = ([*map(code.emit, sizes)] for sizes in (call.workload, call.constants))
+        operands = [current[buffer] for buffer in call.bindings]
+        calls.append(HostCall(call.executable, workload, parameters, operands, operands[-call.written :]))
+        for i, buffer in enumerate(call.bindings[-call.written :]):
+            current[buffer] = current[buffer]._replace(name=f"call{number}#{i}")
+    results = [tensor for buffer, tensor in current.items() if buffer.role == "result"]
+    return HostBody(list(name.encode()), [tensors[buffer] for buffer in launch.embedded], code.steps, calls, results)
+
+
+def _into_function(name: str, launch: LaunchDescriptor, embedded: Mapping[Buffer, Tensor]) -> IntoFunction:
+    code = IndexCode("t", _ONE | {size: f"size{i}" for i, size in enumerate(launch.sizes)})
+    passed = {b: Tensor(str(b), "i8", [None], [f"{b}_length"], written=b.is_written) for b in launch.buffers}
+    body = _host_body(entry_name(name), launch, {**passed, **embedded}, code)
+    return IntoFunction(body, list(passed.values()), len(launch.sizes))
+
+
+def _public_tensor(buffer: Buffer, shape: Shape, code: IndexCode) -> Tensor:
+    element = _FLOAT_NAMES.get(buffer.dtype, element_type(buffer.dtype))
+    return Tensor(
+        str(buffer),
+        element,
+        [size if isinstance(size, int) else None for size in shape],
+        [code.emit(size) for size in shape if not isinstance(size, int)],
+        public_type=f"u{element}" if buffer.dtype in dtypes.UNSIGNED else element,
+    )
+
+
+def _plain_function(
+    function: LoweredFunction, arguments: Sequence[Signature], embedded: Mapping[Buffer, Tensor]
+) -> PlainFunction:
+    dimensions: dict[str, Dimension] = {}
+    for position, argument in enumerate(arguments):
+        for axis, size in enumerate(argument.shape):
+            if not isinstance(size, int):
+                dimensions.setdefault(str(size), Dimension(f"size{len(dimensions)}", position, axis))
+    code = IndexCode("t", _ONE | {size: dimension.name for size, dimension in dimensions.items()})
+    shapes = {Buffer("argument", i, argument.dtype): argument.shape for i, argument in enumerate(arguments)}
+    shapes |= {Buffer("result", key, result.dtype): result.shape for key, result in enumerate(function.launch.results)}
+    for key, scratch in enumerate(function.nests.scratch):
+        shapes[Buffer("scratch", key, scratch.dtype)] = (symbolic.ceildiv(scratch.shape[0], _PADDING) * _PADDING,)
+    tensors = {buffer: _public_tensor(buffer, shape, code) for buffer, shape in shapes.items()}
+    return PlainFunction(
+        _host_body(function.request.name, function.launch, {**tensors, **embedded}, code),
+        list(dimensions.values()),
+        arguments=[tensor for buffer, tensor in tensors.items() if buffer.role == "argument"],
+        allocated=[tensor for buffer, tensor in tensors.items() if buffer.is_written],
+        conditions=[code.emit(condition.zero) for condition in function.nests.conditions],
+    )

@@ -1,0 +1,1 @@
+"""The forms that a function takes between its graph and its MLIR. Each prints itself."""

@@ -1,0 +1,78 @@
+"""A function as scheduled dispatches, whose sizes are symbols."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from eltc.base import symbolic
+from eltc.base.symbolic import Shape, Size
+from eltc.lowering.forms.steps import Stage
+from eltc.runtime.descriptor import Buffer, Slabs
+from eltc.scalar.program import ScalarProgram
+
+
+class Schedule(Protocol):
+    """How a back end tiles, vectorizes and spreads a loop nest. It is hashable, and `str` describes it."""
+
+    @property
+    def allows_in_place(self) -> bool:
+        """Whether the result may be written over an input that is read at the same address."""
+
+
+class Generic(NamedTuple):
+    """One `linalg.generic`, tiled by IREE. A tile size of 0 leaves a loop whole."""
+
+    group_tile: tuple[int, ...]
+    thread_tile: tuple[int, ...]
+    workgroup: tuple[int, ...] = ()  # its threads along x, y and z, where it has several
+    vectorized: bool = True
+
+    @property
+    def allows_in_place(self) -> bool:
+        return True
+
+    def __str__(self) -> str:
+        if self.workgroup:
+            return f"linalg.generic, workgroups of {list(self.workgroup)} threads"
+        return f"linalg.generic, blocks of {list(self.group_tile)}, vectors of {self.thread_tile[-1]}"
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    extents: Shape
+    stage: Stage
+    schedule: Schedule
+    program: ScalarProgram = field(compare=False)  # it follows from the stage
+
+    @property
+    def work(self) -> Size:
+        """An estimate of its time on one core, in primitives and bytes."""
+        streamed = [a.buffer for a in self.stage.accesses if a.buffer and not a.address.is_uniform]
+        each = self.program.cost * self.program.widest // 8 + sum(buffer.dtype.itemsize for buffer in streamed)
+        return symbolic.product(self.extents) * each
+
+    def __str__(self) -> str:
+        accesses = ", ".join(map(str, self.stage.accesses))
+        return f"loops {list(self.extents)}: {self.schedule}\n  {accesses}"
+
+
+class Code(NamedTuple):
+    """All that decides a function's MLIR. Calls with equal code share one compilation."""
+
+    buffers: tuple[Buffer, ...]
+    sizes: tuple[str, ...]
+    dispatches: tuple[Dispatch, ...]
+    fast: bool
+
+
+class Scheduled(NamedTuple):
+    code: Code
+    values: Mapping[str, int]  # of a call's sizes; an export's come with each call
+    in_place: frozenset[int]  # arguments that the result may be written over
+    slabs: Slabs | None  # with a step for each of the code's buffers
+
+    def __str__(self) -> str:
+        values = [f"{name} = {value}" for name, value in self.values.items()]
+        return "\n".join([*values, *map(str, self.code.dispatches)])

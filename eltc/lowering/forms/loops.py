@@ -1,0 +1,51 @@
+"""Loops, and the addresses that their counters move."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from eltc.base import symbolic
+from eltc.base.symbolic import Shape, Size
+
+
+class Loop(NamedTuple):
+    counter: str
+    extent: Size
+    fixed: bool = False  # the extent is a block size, not an array's length
+
+
+class Address(NamedTuple):
+    """offset + Σ counter · stride + irregular, in elements."""
+
+    offset: Size
+    strides: Shape
+    irregular: Size = 0  # what is not affine in the counters, which are named by `counter()`
+
+    @property
+    def axes(self) -> list[int]:
+        """The loops that move this address, by falling stride."""
+        moving = [axis for axis, stride in enumerate(self.strides) if stride != 0]
+        return sorted(moving, key=lambda axis: -symbolic.magnitude(self.strides[axis]))
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.irregular == 0 and all(stride == 0 for stride in self.strides)
+
+    def is_dense(self, extents: Shape) -> bool:
+        """Whether this walks a gapless array, in any order of its axes."""
+        axes = self.axes
+        dense = symbolic.dense_strides(extents, axes)
+        return self.irregular == 0 and all(self.strides[axis] == dense[axis] for axis in axes)
+
+    def expression(self) -> Size:
+        return self.offset + self.irregular + sum(counter(k) * step for k, step in enumerate(self.strides))
+
+
+def counter(axis: int, extent: Size | None = None) -> symbolic.Expr:
+    """The symbol for a loop's counter. Its name cannot be a dimension's."""
+    return symbolic.symbol(f"#{axis}", extent)
+
+
+def size_symbols(*sizes: Size) -> list[str]:
+    """The symbols in `sizes` that are not counters."""
+    return [name for name in symbolic.symbols(*sizes) if not name.startswith("#")]

@@ -1,0 +1,126 @@
+"""The steps that compute one element of a result, and the memory that they read and write.
+
+Steps refer to earlier ones by their position. Equal steps compile to equal code.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, TypeAlias
+
+import numpy as np
+
+from eltc.base import dtypes
+from eltc.base.dtypes import DType
+from eltc.base.weak import Fit
+from eltc.lowering.forms.loops import Address
+from eltc.runtime.descriptor import Buffer
+
+
+@dataclass(frozen=True)
+class Read:
+    """The element at one of the stage's reads. Where that has no buffer, the address itself."""
+
+    dtype: DType
+    access: int
+    inputs: ClassVar[tuple[int, ...]] = ()
+
+    def __str__(self) -> str:
+        return f"read {self.access}"
+
+
+@dataclass(frozen=True)
+class Constant:
+    dtype: DType
+    bits: int
+    inputs: ClassVar[tuple[int, ...]] = ()
+
+    def __str__(self) -> str:
+        return str(np.array(self.bits, dtypes.unsigned_like(self.dtype)).view(self.dtype))
+
+
+@dataclass(frozen=True)
+class FitNumber:
+    """`weak.fit` inside the kernel, for a Python number that an export gets as 64 bits."""
+
+    dtype: DType
+    inputs: tuple[int, ...]
+    fitted_to: DType
+    how: Fit
+    label: str
+
+    def __str__(self) -> str:
+        return f"fit(s{self.inputs[0]}, {self.fitted_to}, {self.how})"
+
+
+@dataclass(frozen=True)
+class Apply:
+    """An op, on inputs that are first converted to `operand_types`. Any further inputs are positions."""
+
+    dtype: DType
+    inputs: tuple[int, ...]
+    op: str
+    operand_types: tuple[DType, ...]
+    attrs: tuple[tuple[str, Hashable], ...]
+    label: str
+
+    def __str__(self) -> str:
+        options = (f"{name}={value!r}" for name, value in self.attrs)
+        return f"{self.op}({', '.join([*(f's{number}' for number in self.inputs), *options])})"
+
+
+Step: TypeAlias = Read | Constant | FitNumber | Apply
+
+
+class Access(NamedTuple):
+    buffer: Buffer | None
+    address: Address
+
+    def __str__(self) -> str:
+        return f"{self.buffer or 'position'}[{self.address.expression()}]"
+
+
+class Stage(NamedTuple):
+    """The body of one loop nest."""
+
+    steps: tuple[Step, ...]
+    stores: tuple[int, ...]  # the step that each of `writes` gets
+    reads: tuple[Access, ...]
+    writes: tuple[Access, ...]
+
+    @property
+    def accesses(self) -> tuple[Access, ...]:
+        return *self.reads, *self.writes
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        """Each once, and those that are written last."""
+        return list(dict.fromkeys(access.buffer for access in self.accesses if access.buffer is not None))
+
+    @property
+    def labels(self) -> set[str]:
+        """The ops that the user called, for messages."""
+        return {step.label for step in self.steps if isinstance(step, FitNumber | Apply)}
+
+    def with_addresses(self, change: Callable[[Address], Address]) -> Stage:
+        reads, writes = (tuple(Access(b, change(a)) for b, a in side) for side in (self.reads, self.writes))
+        return self._replace(reads=reads, writes=writes)
+
+    def check(self, rank: int) -> None:
+        """Raises AssertionError unless this is a well-formed body for `rank` loops."""
+        assert all(len(access.address.strides) == rank for access in self.accesses), "an address misses a loop"
+        for number, step in enumerate(self.steps):
+            assert all(0 <= earlier < number for earlier in step.inputs), f"s{number} uses a later step"
+            if isinstance(step, Read) and (buffer := self.reads[step.access].buffer) is not None:
+                assert buffer.dtype == step.dtype, f"s{number} reads {buffer} as {step.dtype}"
+        for (buffer, _), number in zip(self.writes, self.stores, strict=True):
+            assert buffer is not None and buffer.is_written, f"{buffer} is read-only"
+            assert buffer.dtype == self.steps[number].dtype, f"{buffer} cannot hold s{number}"
+
+    def __str__(self) -> str:
+        lines = [
+            f"s{number}: {step.dtype} = {self.reads[step.access] if isinstance(step, Read) else step}"
+            for number, step in enumerate(self.steps)
+        ]
+        return "\n".join([*lines, *(f"{write} = s{number}" for write, number in zip(self.writes, self.stores))])

@@ -1,0 +1,126 @@
+"""Finds the part of a graph that a formula can stand for, and builds the graph with the formula in its place."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from eltc.base import dtypes
+from eltc.base.dtypes import I8, I32, U8, Array
+from eltc.base.errors import ArgumentError
+from eltc.base.traversal import post_order
+from eltc.graph import reference, tracing
+from eltc.graph.nodes import Graph, Node
+from eltc.lowering.passes.fixed_point.fitting import fit_table
+from eltc.ops.ternary import clip
+
+_MAX_NODES = 200
+_MAX_RANK = 8
+MAX_CHANNELS = 16  # formulas for one operand, where the parameters are small arrays; two operands get one
+
+
+def _is_layout(node: Node) -> bool:
+    return node.op is not None and node.op.traits.only_moves
+
+
+def _is_operand(node: Node) -> bool:
+    while _is_layout(node):
+        node = node.inputs[0]
+    return node.is_argument and not node.number and node.dtype in (I8, U8)
+
+
+class Rewrite:
+    """A graph that is layout ops on its 8-bit `operands`, then elementwise math, then layout ops again.
+
+    Its other arguments are `parameters`. The formulas for their values are one int32 array: along its first axis are
+    the fields of a `Formula`, and its other axes broadcast as the parameters do.
+    """
+
+    def __init__(self, graph: Graph):
+        self._graph, self._math = graph, graph.results[0]
+        self._after: list[Node] = []
+        while _is_layout(self._math):
+            self._after.insert(0, self._math)
+            self._math = self._math.inputs[0]
+        nodes = post_order([self._math], lambda node: () if _is_operand(node) else node.inputs)
+        self._nodes = [node for node in nodes if not _is_operand(node)]
+        self.operands = [node for node in nodes if _is_operand(node)]
+        self.parameters = [node for node in self._nodes if node.is_argument]
+
+    def _is_sound(self) -> bool:
+        varying = set(self.operands)
+        for node in self._nodes:
+            if not varying.isdisjoint(node.inputs):
+                varying.add(node)
+        return (
+            1 <= len(self.operands) <= 2
+            and any(dtypes.is_float(node.dtype) for node in varying)
+            and not any(_is_layout(node) or "axis" in node.attrs for node in varying.difference(self.operands))
+            and not any(node.op and node.op.ulp for node in self._nodes)
+        )
+
+    def _table(self, values: Sequence[Any], count: int) -> tuple[Sequence[Array], Array]:
+        grids = np.meshgrid(*(np.arange(count, dtype=U8).view(node.dtype) for node in self.operands))
+        known: dict[Node, Any] = {x: grid.reshape(-1, *[1] * self._math.ndim) for x, grid in zip(self.operands, grids)}
+        for node, value in zip(self.parameters, values):
+            known[node] = value if node.number else np.asarray(value, node.dtype)
+        return grids, reference.evaluate_nodes(self._nodes, known, [self._math])[0]
+
+    def blank(self, values: Sequence[Any]) -> Array | None:
+        """Zeros in the shape of the formulas for these parameters, or None if they need too many or are refused."""
+        try:
+            shape = self._table(values, 1)[1].shape[1:]
+        except ArgumentError:  # the call itself reports it
+            return None
+        fits = 0 < np.prod(shape) <= (MAX_CHANNELS if len(self.operands) == 1 else 1)
+        return np.zeros((4 + len(self.operands), *shape), I32) if fits else None
+
+    def fit(self, values: Sequence[Any]) -> Array | None:
+        if (formulas := self.blank(values)) is None:
+            return None
+        grids, table = self._table(values, 256)
+        points = np.stack([grid.ravel() for grid in grids], 1).astype(np.int64)
+        for channel in np.ndindex(table.shape[1:]):
+            if (formula := fit_table(points, table[:, *channel].astype(np.int64))) is None:
+                return None
+            formulas[:, *channel] = *formula[:-1], *formula.slopes
+        return formulas
+
+    def with_formulas(self, formulas: Any, arguments: Sequence[Node]) -> Graph:
+        def function(*_: tracing.Tracer) -> Any:
+            total, shift, low, high, *slopes = (formulas[i] for i in range(4 + len(self.operands)))
+            for operand, slope in zip(self.operands, slopes):
+                total = tracing.Tracer(operand).astype(I32) * slope + total
+            # Clipping to the type's own range first is free, since the instructions that narrow also saturate.
+            code = self._math.dtype
+            result = clip(total >> shift, *dtypes.integer_range(code)).astype(code)
+            result = clip(result, low.astype(code), high.astype(code))
+            for node in self._after:
+                assert node.op is not None
+                result = tracing.apply(node.op.name, result, **node.attrs)
+            return (result,) if self._graph.returns_tuple else result
+
+        return tracing.trace(function, arguments, "fixed point")
+
+    @functools.cached_property
+    def with_formulas_as_argument(self) -> Graph:
+        """It takes the graph's arguments, and then the formulas."""
+        formulas = Node(I32, self._math.ndim + 1, "the formula")
+        return self.with_formulas(tracing.Tracer(formulas), [*self._graph.arguments, formulas])
+
+
+def rewrite_of(graph: Graph) -> Rewrite | None:
+    result, *others = graph.results
+    if others or result.dtype not in (I8, U8) or len(graph.nodes) > _MAX_NODES:
+        return None
+    has_large_constants = any(np.size(node.constant) > MAX_CHANNELS for node in graph.nodes if node.ndim)
+    return None if has_large_constants else _checked(graph)
+
+
+@functools.lru_cache(maxsize=256)
+def _checked(graph: Graph) -> Rewrite | None:
+    rewrite = Rewrite(graph)
+    return rewrite if rewrite._math.ndim <= _MAX_RANK and rewrite._is_sound() else None

@@ -1,0 +1,67 @@
+"""What any schedule needs to know of a nest's loops: which are short, and which cross an operand's order."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from eltc.base import symbolic
+from eltc.base.symbolic import Shape, Size
+from eltc.lowering.forms.loops import Address
+from eltc.lowering.forms.nests import LoopNest
+from eltc.lowering.forms.steps import Stage
+
+SMALL_AXIS = 32  # an inner axis up to this long is compiled in, and held whole in a vector
+_MAX_FOLDED = 64  # elements of all the small axes of one tile
+
+
+def _is_small(extent: Size) -> bool:
+    return isinstance(extent, int) and extent <= SMALL_AXIS
+
+
+def small_axes(extents: Shape, addresses: Sequence[Address]) -> tuple[list[int], int]:
+    """The short axes that are fastest in the result or in a streamed operand, and the axis after them."""
+    small: list[int] = []
+
+    def take(axes: Sequence[int]) -> bool:
+        joined = [*small, *(axis for axis in axes if axis not in small)]
+        fits = all(_is_small(extents[axis]) for axis in joined)
+        if fits := fits and math.prod(symbolic.estimate(extents[axis]) for axis in joined) <= _MAX_FOLDED:
+            small[:] = joined
+        return fits
+
+    column = len(extents) - 1
+    while column > 0 and take([column]):
+        column -= 1
+    for address in addresses:
+        if column in (axes := address.axes):
+            take(axes[axes.index(column) + 1 :])
+    return small, column
+
+
+def crossing_axis(addresses: Sequence[Address], small: Sequence[int], column: int) -> int | None:
+    """The fastest axis of a transposed operand: one that strides along the column."""
+    for address in addresses:
+        axes = [axis for axis in address.axes if axis not in small]
+        if column in axes[:-1]:
+            return axes[-1]
+    return None
+
+
+def is_regular(stage: Stage, extents: Shape) -> bool:
+    """Whether every access walks a gapless array."""
+    return all(a.buffer is not None and a.address.is_dense(extents) for a in stage.accesses)
+
+
+def buffer_addresses(stage: Stage) -> list[Address]:
+    return [access.address for access in (*stage.writes, *stage.reads) if access.buffer is not None]
+
+
+def power_of_two_below(number: int) -> int:
+    return 1 << max(number, 1).bit_length() - 1
+
+
+def static_axes(nest: LoopNest) -> frozenset[int]:
+    """The loops whose extents are compiled in."""
+    small, _ = small_axes(nest.extents, buffer_addresses(nest.stage))
+    return frozenset([*small, *(axis for axis, loop in enumerate(nest.loops) if loop.fixed)])

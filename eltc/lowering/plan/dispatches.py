@@ -1,0 +1,44 @@
+"""Has the back end schedule each loop nest, with sizes that let the code serve other lengths too."""
+
+from __future__ import annotations
+
+from eltc.lowering.backend import Backend
+from eltc.lowering.forms.dispatches import Code, Dispatch, Scheduled
+from eltc.lowering.forms.loops import size_symbols
+from eltc.lowering.forms.nests import Nests
+from eltc.lowering.forms.request import Request
+from eltc.lowering.forms.steps import Stage
+from eltc.lowering.plan.axes import static_axes
+from eltc.lowering.plan.generalize import generalize
+from eltc.lowering.plan.slabs import find_slabs
+from eltc.runtime.descriptor import Buffer
+
+
+def schedule(request: Request, nests: Nests, backend: Backend) -> Scheduled:
+    values: dict[str, int] = {}
+    dispatches: list[Dispatch] = []
+    slabs, in_place = None, frozenset[int]()
+    for nest in nests.nests:
+        extents, stage = nest.extents, nest.stage
+        if not request.is_export:  # whose sizes are symbols already, where its signatures ask for that
+            extents, stage = generalize(nest.loops, stage, static_axes(nest), values, backend.max_size_symbols)
+        dispatches += backend.schedule(nest, extents, stage)
+        if len(nests.nests) == 1:
+            slabs = find_slabs(extents, stage, embedded_constants=request.is_export)
+            if len(stage.writes) == 1 and all(dispatch.schedule.allows_in_place for dispatch in dispatches):
+                in_place = _read_where_written(nest.stage)
+    buffers = sorted({buffer for dispatch in dispatches for buffer in dispatch.stage.buffers}, key=Buffer.rank)
+    sizes = list(values) or size_symbols(
+        *(access.address.expression() for dispatch in dispatches for access in dispatch.stage.accesses),
+        *(extent for dispatch in dispatches for extent in dispatch.extents),
+    )
+    return Scheduled(Code(tuple(buffers), tuple(sizes), tuple(dispatches), request.fast), values, in_place, slabs)
+
+
+def _read_where_written(stage: Stage) -> frozenset[int]:
+    """The arguments of which each element is read only to compute the result's element in its place."""
+    ((written, place),) = stage.writes
+    assert written is not None
+    arguments = [(buffer, address) for buffer, address in stage.reads if buffer and buffer.role == "argument"]
+    elsewhere = {b.key for b, address in arguments if address != place or b.dtype.itemsize != written.dtype.itemsize}
+    return frozenset(buffer.key for buffer, _ in arguments) - elsewhere

@@ -1,0 +1,72 @@
+"""Replaces the sizes of one call by symbols, so that its compiled code serves other lengths too."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from eltc.base import symbolic
+from eltc.base.symbolic import Shape, Size
+from eltc.lowering.forms.loops import Address, Loop
+from eltc.lowering.forms.steps import Stage
+
+_SMALL_STRIDE = 64  # vectors are shuffled out of strides up to this, which the code must know
+_SMALL_NUMBER = 8
+
+
+def generalize(
+    loops: Sequence[Loop], stage: Stage, static: frozenset[int], sizes: dict[str, int], budget: int
+) -> tuple[Shape, Stage]:
+    """Adds each new symbol's value to `sizes`. The loops `static`, and all beyond `budget` symbols, stay numbers."""
+    limit = len(sizes) + budget
+    shared: dict[int, Size] = {}
+
+    def fresh(value: int) -> Size:
+        if len(sizes) >= limit:
+            return value
+        name = f"size{len(sizes)}"
+        sizes[name] = value
+        return symbolic.symbol(name)
+
+    def dynamic(value: int, small: int) -> Size:
+        if abs(value) <= small:
+            return value
+        if abs(value) not in shared:
+            shared[abs(value)] = fresh(abs(value))
+        return shared[abs(value)] * (1 if value > 0 else -1)
+
+    lengths = [symbolic.estimate(loop.extent) for loop in loops]
+    extents = tuple(length if axis in static else fresh(length) for axis, length in enumerate(lengths))
+
+    def address(known: Address) -> Address:
+        strides: list[Size] = [0] * len(loops)
+        start, rewound = symbolic.estimate(known.offset), []
+        span: tuple[int, Size] = (0, 0)  # of the faster axes, as a number and in symbols
+        for axis in reversed(known.axes):
+            stride = symbolic.estimate(known.strides[axis])
+            step = span[1] if abs(stride) == span[0] else dynamic(abs(stride), _SMALL_STRIDE)
+            span = abs(stride) * lengths[axis], step * extents[axis]
+            strides[axis] = step if stride > 0 else -step
+            if stride < 0:  # a reversed axis starts at its far end, wherever that is
+                start += stride * (lengths[axis] - 1)
+                rewound.append(step * (extents[axis] - 1))
+        irregular = _with_numbers(known.irregular, lambda number: dynamic(number, _SMALL_NUMBER))
+        offset = start if known.is_uniform else dynamic(start, _SMALL_NUMBER)
+        return Address(offset + sum(rewound), tuple(strides), irregular)
+
+    return extents, stage.with_addresses(address)
+
+
+def _with_numbers(size: Size, replace: Callable[[int], Size]) -> Size:
+    """`size` with each coefficient replaced. Divisors stay, since dividing by a constant is cheap."""
+    total: Size = 0
+    for monomial, factor in symbolic.terms(size):
+        term = replace(factor)
+        for atom in monomial:
+            if atom.function is None:
+                term *= symbolic.symbol(atom.text)
+            else:
+                a, b = atom.args
+                b = b if atom.function == "floordiv" else _with_numbers(b, replace)
+                term *= symbolic.FUNCTIONS[atom.function](_with_numbers(a, replace), b)
+        total += term
+    return total

@@ -1,0 +1,66 @@
+"""Layout inference: the order of a result's axes in memory, which is also the order of the loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from eltc.base import symbolic
+from eltc.base.layout import Order
+from eltc.base.symbolic import Shape, Size
+from eltc.graph.nodes import Graph, Node
+
+
+def pinned_to_c(graph: Graph) -> set[Node]:
+    """The nodes that are C-contiguous by contract: such as a `relayout`, and what is computed elementwise from it."""
+    pinned: set[Node] = set()
+    for node in graph.nodes:
+        if node.op is None or node.op.traits.result_order == "free":
+            continue
+        if node.op.traits.result_order == "C" or any(x in pinned and x.ndim == node.ndim for x in node.inputs):
+            pinned.add(node)
+    return pinned
+
+
+def _stored_order(address: Size, counters: Sequence[Size]) -> Order:
+    """The axes along which `address` moves, by falling stride."""
+    used = symbolic.symbols(address)
+    start = dict.fromkeys(used, 0)
+    origin = symbolic.evaluate(address, start)
+    far = 1 << 20  # far enough to see through a division by a block size
+    moves = {
+        axis: abs(symbolic.evaluate(address, {**start, str(counter): far}) - origin)
+        for axis, counter in enumerate(counters)
+        if str(counter) in used
+    }
+    return tuple(sorted(moves, key=lambda axis: -moves[axis]))
+
+
+def _fill(order: Order, partial: Order) -> Order:
+    """`order`, with the axes of `partial` rearranged among their own places."""
+    replacements = iter(partial)
+    return tuple(next(replacements) if axis in partial else axis for axis in order)
+
+
+def cheapest_order(shape: Shape, counters: Sequence[Size], reads: Sequence[tuple[int, Size]]) -> Order:
+    """The order that has the fewest bytes read against it. `reads` are item sizes and addresses."""
+    natural = tuple(range(len(shape)))
+    if sum(size != 1 for size in shape) < 2:
+        return natural
+    weights: dict[Order, int] = {}
+    for itemsize, address in reads:
+        stored = _stored_order(address, counters)
+        weights[stored] = weights.get(stored, 0) + itemsize * symbolic.estimate(
+            symbolic.product(shape[axis] for axis in stored)
+        )
+
+    def cost(order: Order) -> tuple[int, int, Order]:
+        filled = [(stored, tuple(axis for axis in order if axis in stored)) for stored in weights]
+        misplaced = sum(weights[stored] for stored, walked in filled if walked != stored)
+        # Among equals, it is worst to miss an operand's fastest axis. C order wins a full tie.
+        return (
+            misplaced,
+            sum(weights[stored] for stored, walked in filled if walked[-1:] != stored[-1:]),
+            order,
+        )
+
+    return min([natural, *(_fill(natural, stored) for stored in weights)], key=cost)

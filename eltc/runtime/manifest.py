@@ -1,0 +1,149 @@
+"""An artifact's manifest, and its form as JSON, which docs/deployment.md describes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+from eltc.base import dtypes, signature, symbolic
+from eltc.base.dtypes import DType
+from eltc.base.layout import Layout
+from eltc.base.signature import Signature
+from eltc.base.symbolic import Condition
+from eltc.base.weak import Fit
+from eltc.runtime.descriptor import Buffer, LaunchDescriptor, Slabs
+
+FORMAT = 1
+Json: TypeAlias = Mapping[str, Any]
+
+
+class Requirements(NamedTuple):
+    """What a machine needs to run a build."""
+
+    architecture: str  # a CPU's, or "vulkan"
+    features: tuple[str, ...]
+    workgroup_size: int | None = None
+    bindings: int | None = None
+
+    def to_json(self) -> Json:
+        return {key: value for key, value in self._asdict().items() if value is not None}
+
+    @classmethod
+    def from_json(cls, data: Json) -> Requirements:
+        return cls(**data)._replace(features=tuple(data["features"]))
+
+
+class Source(NamedTuple):
+    """An export as plain data, from which any later release can build it again."""
+
+    name: str
+    parameters: Sequence[str]
+    arguments: Sequence[Signature]
+    fast: bool
+    graph: Json  # as `eltc.graph.serialization` writes it
+
+
+class NumberCheck(NamedTuple):
+    """A use of a Python number that refuses some values: the arguments of `weak.fit`."""
+
+    position: int  # of the number among the function's arguments
+    dtype: DType
+    how: Fit
+    where: str
+
+
+class FunctionEntry(NamedTuple):
+    source: Source
+    results: Sequence[str]  # signatures, whose dimensions may be formulas
+    returns_tuple: bool
+    conditions: Sequence[Condition]
+    checks: Sequence[NumberCheck]
+    launch: LaunchDescriptor
+
+    def __str__(self) -> str:
+        """Such as `name(a: float32[n]) -> float32[n]`."""
+        arguments = ", ".join(f"{name}: {each}" for name, each in zip(self.source.parameters, self.source.arguments))
+        return f"{self.source.name}({arguments}) -> {', '.join(self.results)}"
+
+    def to_json(self) -> Json:
+        return self.source._asdict() | {
+            "arguments": [*map(str, self.source.arguments)],
+            "results": self.results,
+            "returns_tuple": self.returns_tuple,
+            "conditions": [[symbolic.to_json(zero), message] for zero, message in self.conditions],
+            "checks": [[position, dtype.name, how.value, where] for position, dtype, how, where in self.checks],
+            "interface": _launch_to_json(self.launch),
+        }
+
+    @classmethod
+    def from_json(cls, data: Json) -> FunctionEntry:
+        arguments = [*map(signature.parse, data["arguments"])]
+        return cls(
+            Source(data["name"], data["parameters"], arguments, data["fast"], data["graph"]),
+            data["results"],
+            data["returns_tuple"],
+            [Condition(symbolic.from_json(zero), message) for zero, message in data["conditions"]],
+            [NumberCheck(i, dtypes.canonical(dtype), Fit(how), where) for i, dtype, how, where in data["checks"]],
+            _launch_from_json(data["interface"], arguments),
+        )
+
+
+class Manifest(NamedTuple):
+    eltc: str
+    iree: str
+    target: Json  # the target file's table, and the target's name
+    requires: Requirements
+    functions: Sequence[FunctionEntry]
+    format: int = FORMAT
+    checksum: str = ""
+
+    @property
+    def target_name(self) -> str:
+        return str(self.target["name"])
+
+    def to_json(self) -> Json:
+        nested = {"requires": self.requires.to_json(), "functions": [entry.to_json() for entry in self.functions]}
+        return {"format": self.format} | self._asdict() | nested
+
+    @classmethod
+    def from_json(cls, data: Json) -> Manifest:
+        return cls(**data)._replace(
+            requires=Requirements.from_json(data["requires"]),
+            functions=[*map(FunctionEntry.from_json, data["functions"])],
+        )
+
+
+def _launch_to_json(launch: LaunchDescriptor) -> Json:
+    return {
+        "reads": launch.keys("argument"),
+        "sizes": launch.sizes,
+        "results": [[layout.dtype.name, [*map(symbolic.to_json, layout.shape)]] for layout in launch.results],
+        "written": launch.keys("result"),
+        "scratch": [*map(symbolic.to_json, launch.scratch)],
+        "work": symbolic.to_json(launch.work),
+        "overwritable": sorted(launch.overwritable),
+        "slab_size": launch.slabs.size if launch.slabs else None,
+        "slab_steps": [*map(symbolic.to_json, launch.slabs.steps)] if launch.slabs else [],
+    }
+
+
+def _launch_from_json(data: Json, arguments: Sequence[Signature]) -> LaunchDescriptor:
+    def sizes(formulas: Sequence[Any]) -> symbolic.Shape:
+        return tuple(map(symbolic.from_json, formulas))
+
+    results = tuple(Layout.dense(dtypes.canonical(dtype), sizes(shape)) for dtype, shape in data["results"])
+    return LaunchDescriptor(
+        buffers=(
+            *(Buffer("argument", key, arguments[key].dtype) for key in data["reads"]),
+            *(Buffer("result", key, results[key].dtype) for key in data["written"]),
+            *(Buffer("scratch", key, dtypes.U8) for key in range(len(data["scratch"]))),
+        ),
+        embedded=(),
+        sizes=tuple(data["sizes"]),
+        results=results,
+        scratch=sizes(data["scratch"]),
+        dispatches=None,
+        work=symbolic.from_json(data["work"]),
+        overwritable=frozenset(data["overwritable"]),
+        slabs=Slabs(data["slab_size"], sizes(data["slab_steps"])) if data["slab_size"] else None,
+    )

@@ -1,0 +1,189 @@
+"""An open Vulkan device: one queue that runs in order, and the buffers that are reused on it."""
+
+from __future__ import annotations
+
+import atexit
+import collections
+import contextlib
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import iree.runtime as ireert
+import numpy as np
+
+from eltc.base.dtypes import Array
+from eltc.base.errors import DeviceError
+from eltc.base.process import Cache, never_destroy
+from eltc.runtime.vulkan import discovery, spinners
+from eltc.runtime.vulkan.discovery import reported
+
+_CHUNK = 8 << 20  # of a transfer: the host fills one while the device copies another
+_STAGING_BUFFERS = 4
+_MAX_IDLE_BYTES = 1 << 30
+_MAX_IDLE_BUFFERS = 64
+_MAX_QUEUED = 256  # calls; beyond it a call waits, or the queue's memory would grow without bound
+_Memory, _Usage = ireert.MemoryType, ireert.BufferUsage
+_STAGING_MEMORY = int(_Memory.HOST_LOCAL) | int(_Memory.HOST_CACHED) | int(_Memory.DEVICE_VISIBLE)
+_STAGING_USAGE = int(_Usage.TRANSFER) | int(_Usage.MAPPING)
+
+_opened: Cache[int, Queue] = Cache(64)
+
+
+def queue_of(index: int) -> Queue:
+    """Opens the device with this number, once in each process."""
+    return _opened.make(index, lambda: Queue(index))
+
+
+def synchronize() -> None:
+    """Waits for all calls that are queued on any device. Raises DeviceError if one failed."""
+    for opened in _opened.values():
+        opened.wait()
+
+
+@atexit.register
+def _finish() -> None:
+    with contextlib.suppress(DeviceError):
+        synchronize()
+
+
+class Allocation:
+    """Device memory. When it is dropped it can be reused at once, since the queue runs its earlier uses first."""
+
+    def __init__(self, queue: Queue, buffer: Any, capacity: int):
+        self.queue, self.buffer, self._capacity = queue, buffer, capacity
+
+    def __del__(self) -> None:
+        self.queue.idle.append((self._capacity, self.buffer))
+
+
+class _Staging:
+    def __init__(self, hal: Any):
+        self.buffer = hal.allocator.allocate_buffer(_STAGING_MEMORY, _STAGING_USAGE, _CHUNK)
+        self.bytes: Array = self.buffer.map().asarray([_CHUNK], np.dtype(np.uint8))
+        self.used = 0
+        self.busy_until = 0
+
+
+class Queue:
+    def __init__(self, index: int):
+        driver, abilities = discovery.driver(), discovery.available()
+        self.index, self.name, self.abilities = index, f"vulkan:{index}", abilities[index]
+        # IREE leaves out the devices that it cannot drive, so its own numbers may differ.
+        twins = sum(other.name == self.abilities.name for other in abilities[:index])
+        with reported(f"opening {self.name}"):
+            known = [d for d in driver.query_available_devices() if d["name"].startswith(self.abilities.name)]
+            if len(known) <= twins:
+                raise DeviceError(f"IREE cannot drive {self.name} ({self.abilities.name}); it needs Vulkan 1.3")
+            with spinners.demoted() if self.abilities.kind == "software" else contextlib.nullcontext():
+                self.hal = driver.create_device(known[twins])
+            self._timeline = self.hal.create_semaphore(0)
+        # A semaphore or a buffer does not keep its device alive, and segfaults if it is destroyed after it.
+        never_destroy((driver, self.hal))
+        self.idle: collections.deque[tuple[int, Any]] = collections.deque(maxlen=_MAX_IDLE_BUFFERS)
+        self._queued = 0
+        self._staging: collections.deque[_Staging] = collections.deque()
+        self._lock = threading.RLock()
+        self._process = os.getpid()
+
+    def _check_process(self) -> None:
+        if self._process != os.getpid():
+            raise DeviceError("a DeviceArray does not survive a fork; pass np.asarray() of it to the child")
+
+    def submit(self, work: Callable[[Any, Any], None], what: str) -> int:
+        """Queues `work`, which takes a fence to wait for and one to signal, behind all earlier work."""
+        self._check_process()
+        with self._lock, reported(f"{what} on {self.name}"):
+            now = self._queued
+            if now % 32 == 0 and now > _MAX_QUEUED:
+                self._timeline.wait(now - _MAX_QUEUED)
+            work(
+                ireert.HalFence.create_at(self._timeline, now),
+                ireert.HalFence.create_at(self._timeline, now + 1),
+            )
+            self._queued = now + 1
+            return now + 1
+
+    def wait(self, until: int | None = None) -> None:
+        self._check_process()
+        with reported(f"queued work on {self.name}"):
+            self._timeline.wait(self._queued if until is None else until)
+
+    def allocate(self, nbytes: int) -> Allocation:
+        step = max(1 << max(nbytes.bit_length() - 4, 0), 256)  # sizes within an eighth share their buffers
+        capacity = -(-max(nbytes, 1) // step) * step
+        self._check_process()
+        with self._lock, reported(f"allocating {nbytes} bytes on {self.name}"):
+            idle = [self.idle.popleft() for _ in range(len(self.idle))]
+            fitting = [i for i, (size, _) in enumerate(idle) if size == capacity]
+            buffer = idle.pop(fitting[-1])[1] if fitting else None
+            while sum(size for size, _ in idle) > _MAX_IDLE_BYTES:
+                del idle[0]
+            self.idle.extend(idle)
+            del idle
+            if buffer is None:
+                try:
+                    buffer = self._new_buffer(capacity)
+                except RuntimeError:  # idle buffers and queued work may hold the memory
+                    self.idle.clear()
+                    self.wait()
+                    buffer = self._new_buffer(capacity)
+        return Allocation(self, buffer, capacity)
+
+    def _new_buffer(self, capacity: int) -> Any:
+        return self.hal.allocator.allocate_buffer(int(_Memory.DEVICE_LOCAL), int(_Usage.DEFAULT), capacity)
+
+    def copy(self, source: Any, start: int, target: Any, offset: int, length: int) -> int:
+        def work(wait: Any, signal: Any) -> None:
+            commands = ireert.HalCommandBuffer(self.hal)
+            commands.copy(source, target, start, offset, length, end=True)
+            self.hal.queue_execute(commands, wait, signal)
+
+        return self.submit(work, "a copy")
+
+    def _stage(self, length: int) -> tuple[_Staging, int]:
+        """Room in the ring of staging buffers. Small transfers share one, so that they do not wait."""
+        if not self._staging or self._staging[-1].used + length > _CHUNK:
+            if len(self._staging) < _STAGING_BUFFERS:
+                with reported(f"allocating a staging buffer on {self.name}"):
+                    self._staging.append(_Staging(self.hal))
+            else:
+                self.wait(self._staging[0].busy_until)
+                self._staging[0].used = 0
+                self._staging.rotate(-1)
+        staging = self._staging[-1]
+        staging.used += (room := -(-length // 64) * 64)
+        return staging, staging.used - room
+
+    def upload(self, data: Array) -> Allocation:
+        """`data` is flat bytes, and may change as soon as this returns."""
+        allocation = self.allocate(data.size)
+        with self._lock:
+            for start in range(0, data.size, _CHUNK):
+                chunk = data[start : start + _CHUNK]
+                staging, at = self._stage(chunk.size)
+                staging.bytes[at : at + chunk.size] = chunk
+                staging.busy_until = self.copy(staging.buffer, at, allocation.buffer, start, chunk.size)
+        return allocation
+
+    def download(self, allocation: Allocation, data: Array) -> None:
+        """Fills the flat bytes `data`, after all queued work."""
+        self._check_process()
+        pending: collections.deque[tuple[Array, Array, int]] = collections.deque()
+
+        def receive() -> None:
+            chunk, staged, ready = pending.popleft()
+            self.wait(ready)
+            chunk[...] = staged
+
+        with self._lock:
+            for start in range(0, data.size, _CHUNK):
+                chunk = data[start : start + _CHUNK]
+                staging, at = self._stage(chunk.size)
+                staging.busy_until = self.copy(allocation.buffer, start, staging.buffer, at, chunk.size)
+                pending.append((chunk, staging.bytes[at : at + chunk.size], staging.busy_until))
+                if len(pending) > 1:
+                    receive()
+            while pending:
+                receive()
