@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from eltc.backends.common import MAX_BINDINGS
-from eltc.backends.cpu.flags import compiler_flags
+from eltc.backends.cpu.llvm import llvm_target
 from eltc.backends.cpu.legalize import legalize
 from eltc.backends.cpu.schedule import Tiled, choose_schedule
 from eltc.backends.cpu.target import Cpu
@@ -58,13 +58,14 @@ class CpuBackend(Backend):
         if isinstance(dispatch.schedule, Tiled):
             return emit_tiled(dispatch, dispatch.schedule, self, fast)
         assert isinstance(dispatch.schedule, Generic)
-        return emit_generic(dispatch, dispatch.schedule, self, fast)
+        return emit_generic(dispatch, dispatch.schedule, self, fast, block=dispatch.schedule.group_tile[0])
 
     def template_options(self) -> object:
-        return None
+        return llvm_target(self.cpu)
 
     def compiler_flags(self) -> list[str]:
-        return compiler_flags(self.cpu)
+        # IREE assumes 64-byte alignment, and segfaults on most NumPy arrays. Only the subprocess takes this flag.
+        return ["--iree-stream-resource-min-offset-alignment=1"]
 
     def requirements(self, executables: Sequence[DispatchCode]) -> Requirements:
         return Requirements(self.cpu.architecture, self.cpu.features)

@@ -51,7 +51,7 @@ def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool) -> Gener
     # Several registers at once hide latency, and let narrow types fill theirs.
     lanes = register * (4 if program.cost <= 40 else 2)
     lanes = min(lanes, max(cpu.vector_bytes, 32))  # IREE's masked remainder costs compile time for each lane
-    grain = power_of_two_below(min(max(2**19 // program.cost, 4096), 32768))
+    grain = power_of_two_below(min(max(2**17 // program.cost, 1024), 8192))
     short_rows = len(loops) > 1  # on which IREE's scalar remainder can cost more than the rest of the row
     reasons = {
         "a branch or loop in the body": program.has_control_flow,
@@ -61,7 +61,7 @@ def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool) -> Gener
         "rows that may be short": short_rows,
     }
     if not (vector_template and any(reasons.values())):
-        group = [1] * (len(loops) - 2) + [8] * (len(loops) > 1) + [grain]
+        group = [8, *[0] * (len(loops) - 1)] if len(loops) > 1 else [grain]
         vectorized = is_regular(stage, extents) and not program.has_control_flow
         return Generic(tuple(group), (*[1] * (len(loops) - 1), lanes if vectorized else 1), vectorized=vectorized)
 

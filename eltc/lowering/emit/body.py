@@ -61,6 +61,7 @@ def emit_body(
     instructions, results = linearize(roots)
     return Body(
         bindings=[element_type(storage_type(buffer.dtype)) for buffer in buffers],
+        written=len({write.buffer for write in stage.writes}),
         features=sorted(set[str]().union(*map(backend.features_for, types))),
         index_type=element_type(backend.index_type),
         int_sizes=[name for name in sizes.values() if f"int_{name}" in inputs],

@@ -35,7 +35,7 @@ def emit_executables(functions: tuple[Code, ...], backend: Backend) -> Executabl
                     f"{', '.join(sorted(missing))}, which target {backend.name} lacks"
                 )
             number, _ = known.setdefault(repr(code), (len(known), code))
-            written = len({write.buffer for write in dispatch.stage.writes})
+            written = code.body.written
             own.append(DispatchCall(number, tuple(buffers), written, tuple(parameters), tuple(workload), dispatch.work))
         calls.append(tuple(own))
     return Executables([code for _, code in known.values()], calls)

@@ -12,13 +12,14 @@ from eltc.lowering.forms.steps import Access
 from eltc.runtime.descriptor import OPAQUE_ONE
 
 
-def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, fast: bool) -> Executable:
+def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, fast: bool, block: int = 0) -> Executable:
+    """With a `block`, the workload is the number of workgroups, each of which takes that many outermost steps."""
     extents, stage, buffers = dispatch.extents, dispatch.stage, dispatch.stage.buffers
     reads = stage.reads
     computed = [i for i, read in enumerate(reads) if read.buffer is None or not read.address.is_dense(extents)]
     assert all(write.address.is_dense(extents) for write in stage.writes)
     # IREE drops a loop that it knows to run once, and the schedule with it.
-    dynamic = [axis for axis, extent in enumerate(extents) if not isinstance(extent, int) or extent == 1]
+    dynamic = [axis for axis, extent in enumerate(extents) if not isinstance(extent, int) or extent == 1 or (block and axis == 0)]
     offsets = (access.address.offset for access in stage.accesses)
     sizes = parameter_names(*offsets, *(reads[i].address.expression() for i in computed), first=len(dynamic))
     # IREE makes a copy, outside the schedule, of a result that equals an input or another result, and then fails.
@@ -46,6 +47,8 @@ def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, fast: 
         flat=sorted({*gathered, *(each.binding for each in uniforms)}),
         prologue=prologue.steps,
         schedule=schedule,
+        block=block,
     )
-    workload = [symbolic.symbol(OPAQUE_ONE) if extents[axis] == 1 else extents[axis] for axis in dynamic]
-    return Executable(code, buffers, workload, [*workload, *map(symbolic.symbol, sizes)])
+    passed = [symbolic.symbol(OPAQUE_ONE) if extents[axis] == 1 else extents[axis] for axis in dynamic]
+    workload = [symbolic.ceildiv(extents[0], block)] if block else passed
+    return Executable(code, buffers, workload, [*passed, *map(symbolic.symbol, sizes)])

@@ -44,6 +44,7 @@ class Body(NamedTuple):
     """What both dispatch templates need: the bindings, and the instructions that compute one element."""
 
     bindings: Sequence[str]  # the element type of each
+    written: int  # how many of them, the last, are written
     features: Sequence[str]  # optional ones of the device, which the types need
     index_type: str  # of addresses that the body computes
     int_sizes: Sequence[str]  # the sizes and loop counters that it needs as such integers
@@ -83,6 +84,7 @@ class GenericCode(NamedTuple):
     flat: Sequence[int]  # the bindings that are also read at computed addresses
     prologue: Sequence[IndexStep]
     schedule: Generic
+    block: int  # the steps of the outermost loop that a workgroup takes, or 0 if IREE shares out the loops
     template: str = "generic"
 
 
