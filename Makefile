@@ -8,7 +8,7 @@ demo: $(VENV)/examples.installed
 	$(BIN)/python examples/image_to_int8.py $(if $(PHOTO),"$$PHOTO")
 
 test: $(VENV)/dev.installed
-	$(BIN)/python -m pytest -n auto
+	$(BIN)/python -m pytest -n auto --dist worksteal
 
 lint: $(VENV)/dev.installed
 	$(BIN)/ruff check .

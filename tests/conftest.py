@@ -8,6 +8,7 @@ import pytest
 # Tests keep their compiled code beside the checkout, where later runs find it, and out of the user's cache.
 os.environ["ELTC_CACHE_DIR"] = os.environ.get("ELTC_TEST_CACHE_DIR", str(Path(__file__).parent.parent / ".eltc_cache"))
 os.environ.pop("ELTC_TARGET", None)
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every script that a test starts compiles all of eltc again
 
 from eltc.compiler import iree
 from eltc.runtime import vulkan as vulkan_runtime
@@ -35,10 +36,16 @@ def compilations(monkeypatch):
     return seen
 
 
+def _is_exhaustive(item):
+    """The marker may name parameters, as in `exhaustive(target="vulkan")`, and then holds only for those."""
+    given = getattr(item, "callspec", None) and item.callspec.params
+    return any(all(given[k] == v for k, v in mark.kwargs.items()) for mark in item.iter_markers("exhaustive"))
+
+
 def pytest_collection_modifyitems(config, items):
     if not EXHAUSTIVE:
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("exhaustive")])
-        items[:] = [item for item in items if not item.get_closest_marker("exhaustive")]
+        config.hook.pytest_deselected(items=[*filter(_is_exhaustive, items)])
+        items[:] = [item for item in items if not _is_exhaustive(item)]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -168,6 +168,7 @@ def test_recycled_memory_never_changes_a_live_result():
     assert (view == 1).all() and later == [2e6, 3e6]
 
 
+@pytest.mark.exhaustive
 def test_past_2_to_the_31_elements():
     x = np.zeros(2**31 + 77, "i1")
     marks = [0, 2**31 - 1, 2**31, -1]

@@ -101,6 +101,7 @@ def test_bad_exports(call, message):
         call()
 
 
+@pytest.mark.exhaustive
 def test_the_same_input_builds_the_same_bytes(saved, tmp_path, monkeypatch):
     monkeypatch.setenv("ELTC_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("PYTHONHASHSEED", "7")

@@ -61,6 +61,7 @@ def test_the_checks_notice_wrong_results():
     assert agrees(off, right, OPS["exp"])[:3].tolist() == [True, True, False]
 
 
+@pytest.mark.exhaustive
 def test_the_gpu_check_runs_without_the_compiler(vulkan, run_module, tmp_path):
     run_module("benchmarks.gpu", "build", tmp_path, "--dtypes=float32", "--ops=add,exp", "-w=add", "-s=4K")
     command = [sys.executable, "-c", WITHOUT_THE_COMPILER, "check", tmp_path, "-s=1001"]

@@ -76,6 +76,7 @@ def _hammer(number):
         assert found is not None and found == found[:1] * 200_000
 
 
+@pytest.mark.exhaustive
 def test_processes_share_an_entry():
     with ProcessPoolExecutor(3, get_context("spawn")) as pool:
         list(pool.map(_hammer, range(3)))

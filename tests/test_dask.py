@@ -154,6 +154,7 @@ def test_options_reach_each_chunk(target, compilations):
     assert [used.name for _, used in compilations] == [target]
 
 
+@pytest.mark.exhaustive
 def test_each_worker_compiles_once(client):
     def count_compilations(dask_worker):
         dask_worker.compilations = seen = []

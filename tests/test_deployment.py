@@ -69,6 +69,7 @@ def test_load_needs_only_the_runtime(installed, tmp_path):
 @pytest.mark.parametrize(
     ("cpu", "best", "too_new"), [("Haswell", "x86-64-v3", "x86-64-v4"), ("Nehalem", "x86-64-v2", "x86-64-v3")]
 )
+@pytest.mark.exhaustive
 def test_an_older_cpu_gets_the_best_build_that_it_runs(tmp_path, cpu, best, too_new):
     qemu = _tool("qemu-x86_64")
     for name in ("x86-64-v2", "x86-64-v3", "x86-64-v4"):
@@ -128,6 +129,7 @@ def test_every_op_on_aarch64(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", [dtypes.U8, dtypes.I64, dtypes.F16, dtypes.F64], ids=str)
+@pytest.mark.exhaustive
 def test_other_types_on_aarch64(tmp_path, dtype):
     names, inputs = matrix.ops_for(dtype, exact=True), operands([dtype] * 3)
     module = eltc.compile(matrix.kernel_of(names).export(*[f"{dtype}[n]"] * 3), target="aarch64")

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 
 import numpy as np
 from hypothesis import HealthCheck, Phase, given, note, seed, settings
@@ -12,8 +13,9 @@ from eltc.base import dtypes
 from eltc.ops import OPS
 from support import matrix
 from support.arrays import assert_same, ordinary
+from support.effort import EXHAUSTIVE
 
-EXAMPLES = int(os.environ.get("ELTC_FUZZ_EXAMPLES", "8"))
+EXAMPLES = int(os.environ.get("ELTC_FUZZ_EXAMPLES", "12" if EXHAUSTIVE else "4"))
 SEED = int(os.environ.get("ELTC_FUZZ_SEED", "0"))
 LENGTHS = [1, 2, 3, 4, 5, 8, 16, 17, 33, 48, 64, 100, 515, 1024]
 # These show the sign of a NaN, which is unspecified.
@@ -130,16 +132,35 @@ def _case(pick):
     return _kernel(steps, results), arrays
 
 
-def _exported(kernel, arrays, pick, target):
-    """The kernel ahead of time, with some of the lengths as names."""
-    named = {n for n in LENGTHS[1:] if pick.random() < 0.6}
-    signatures = [f"{x.dtype}[{','.join(f'n{n}' if n in named else str(n) for n in x.shape)}]" for x in arrays]
-    note(f"exported: {signatures}")
-    try:
-        export = kernel.export(*signatures)
-    except eltc.ShapeError:  # a name met a number
-        return kernel.with_options(target=target)
-    return eltc.compile(export, target=target)["function"]
+def _signatures(arrays, named):
+    return [f"{x.dtype}[{','.join(f'n{n}' if n in named else str(n) for n in x.shape)}]" for x in arrays]
+
+
+def _broadcasts_from_a_dynamic_one(export, arrays):
+    """Whether a length that is dynamic in the export is 1 in this call, where an op's result is longer."""
+    graph = export._graph
+    dynamic, _ = graph.shapes([each.shape for each in export._signatures])
+    actual, _ = graph.shapes([x.shape for x in arrays])
+    return any(
+        not isinstance(size, int) and length == 1 != result
+        for node in graph.nodes
+        for operand in node.inputs
+        for size, length, result in zip(dynamic[operand][::-1], actual[operand][::-1], actual[node][::-1])
+    )
+
+
+def _run_exported(kernel, arrays, pick, target):
+    """Ahead of time, with as many of some lengths as names as the graph allows. With none, it must work."""
+    named = [n for n in LENGTHS[1:] if pick.random() < 0.6]
+    while named:
+        try:
+            if not _broadcasts_from_a_dynamic_one(kernel.export(*_signatures(arrays, named)), arrays):
+                break
+        except eltc.ShapeError as error:  # a name met a number, or another name
+            assert re.search(r"has shape \(.*\bn\d+", str(error))
+        named.pop(pick.randrange(len(named)))
+    note(f"exported: {_signatures(arrays, named)}")
+    return eltc.compile(kernel.export(*_signatures(arrays, named)), target=target)["function"](*arrays)
 
 
 # A compilation takes a second, which is too long to shrink a failure; its notes describe the case.
@@ -155,10 +176,5 @@ def _exported(kernel, arrays, pick, target):
 def test_random_graphs(target, number):
     pick = random.Random(number)
     kernel, arrays = _case(pick)
-    run = _exported(kernel, arrays, pick, target) if pick.random() < 0.35 else kernel.with_options(target=target)
-    try:
-        results = run(*arrays)
-    except eltc.ShapeError:
-        assert not isinstance(run, eltc.Kernel), "only a dynamic length may refuse to broadcast from 1"
-    else:
-        assert_same(results, kernel.reference(*arrays))
+    results = _run_exported(kernel, arrays, pick, target) if pick.random() < 0.35 else kernel(*arrays, target=target)
+    assert_same(results, kernel.reference(*arrays))

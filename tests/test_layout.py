@@ -7,10 +7,20 @@ import pytest
 
 import eltc
 from support.arrays import assert_same, check, ordinary
+from support.effort import EXHAUSTIVE
 from support.walk import walk
 
 rng = np.random.default_rng(0)
 PERMUTATIONS = [order for rank in range(1, 5) for order in itertools.permutations(range(rank))]
+
+
+@pytest.fixture(params=["cpu", "cpu without the vector template", "vulkan"])
+def target(request, monkeypatch):
+    if request.param == "vulkan":
+        return request.getfixturevalue("vulkan")
+    if request.param != "cpu":
+        monkeypatch.setenv("ELTC_VECTOR_TEMPLATE", "0")
+    return "cpu"
 
 
 def stored_as(x, order):
@@ -39,13 +49,14 @@ def test_every_permutation_is_one_dispatch_without_copies(order):
 
 def test_every_permutation_compiled(target):
     arrays = [ordinary(rng, "int16", shape) for shape in [(41,), (35, 41), (3, 35, 41), (9, 34, 3, 37)]]
-    permuted = eltc.jit(lambda *xs: tuple(xs[len(order) - 1].transpose(order) + 1 for order in PERMUTATIONS), order="C")
+    orders = PERMUTATIONS if EXHAUSTIVE else PERMUTATIONS[2::6]
+    permuted = eltc.jit(lambda *xs: tuple(xs[len(order) - 1].transpose(order) + 1 for order in orders), order="C")
     assert all(y.flags.c_contiguous for y in check(permuted, *arrays, target=target))
 
 
 def test_a_shared_layout_is_kept_and_order_c_is_not(target):
     a = stored_as(ordinary(rng, "float32", (2, 5, 6, 7)), (0, 2, 3, 1))
-    assert check(eltc.add, a, a, target=target).strides == (a + a).strides
+    assert check(eltc.add.with_options(), a, a, target=target).strides == (a + a).strides
     in_c_order = check(eltc.add.with_options(order="C"), a, a, target=target)
     assert in_c_order.flags.c_contiguous
 
@@ -114,7 +125,7 @@ def test_each_operand_broadcast_in_turn(target):
 @pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2), (1,), (1, 1)], ids=str)
 def test_empty_and_rank_0(shape, target):
     a = ordinary(rng, "float32", shape)
-    assert isinstance(check(eltc.add, a, a, target=target), np.ndarray)
+    assert isinstance(check(eltc.add.with_options(), a, a, target=target), np.ndarray)
 
 
 def test_results_of_different_shapes_and_one_that_is_empty(target):

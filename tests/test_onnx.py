@@ -409,6 +409,7 @@ def every_pair(code):
     return {"a": np.repeat(b[:, None], 256, 1), "b": b}
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_qlinear_operators_against_onnxruntime_on_every_pair_of_codes(target):
     models = {"uint8": qlinear_model("uint8"), "int8": qlinear_model("int8", (-8, 3, -29))}
     for (code, model), prepared in zip(models.items(), Backend.prepare_all(models.values(), target.upper())):

@@ -85,6 +85,7 @@ def failures(cases, run):
     return found
 
 
+@pytest.mark.exhaustive
 def test_every_case(cases, target):
     models, feeds = zip(*map(merged, groups(cases)))
     results = {}

@@ -38,6 +38,7 @@ def run_script(tmp_path, body, **environment):
     return done.stdout
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_threads_share_a_kernel_from_its_first_call(compilations, target):
     kernel = eltc.jit(lambda x, k: x * k - 17, target=target)
 
@@ -100,6 +101,7 @@ def test_fork_and_each_start_method(tmp_path):
     ]
 
 
+@pytest.mark.exhaustive
 def test_vulkan_after_a_fork_and_at_exit(tmp_path, vulkan):
     body = """
         d = eltc.to_device(x)
@@ -121,6 +123,7 @@ def test_exit_with_an_idle_vulkan_device(tmp_path, vulkan):
     assert run_script(tmp_path, "print(eltc.to_device(x[:0]).shape)") == "(0,)\n"
 
 
+@pytest.mark.exhaustive
 def test_an_idle_device_takes_no_time_from_other_work(tmp_path, vulkan):
     body = """
         import time
@@ -133,6 +136,7 @@ def test_an_idle_device_takes_no_time_from_other_work(tmp_path, vulkan):
     assert int(run_script(tmp_path, body)) <= 1
 
 
+@pytest.mark.exhaustive
 def test_memory_stays_flat(tmp_path):
     body = """
         def resident():

@@ -12,12 +12,14 @@ from eltc.ops import OPS
 from eltc.ops.quantization import CODES
 from support import matrix
 from support.arrays import assert_same, check, every_value, operands, ordinary, random_bits
+from support.effort import EXHAUSTIVE, sampled
 
 rng = np.random.default_rng(0)
 ACTIVATIONS = [op.name for op in OPS.values() if op.family == "activation"]
 ALL_PAIRS = np.meshgrid(every_value("uint8"), every_value("uint8"))
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_every_code_type(target):
     x = np.concatenate([operands([dtypes.F32])[0], np.arange(-600, 600, dtype="f4") * np.float32(0.15)])
 
@@ -46,7 +48,7 @@ def test_quantize_moves_no_code_at_any_scale(target):
     assert_same(eltc.quantize(x, scale, target=target), np.rint(x / scale).clip(-128, 127).astype("i1"))
 
 
-@pytest.mark.parametrize(("length", "block"), [(96, 32), (96, 24), (70, 32)])
+@pytest.mark.parametrize(("length", "block"), [(96, 32), pytest.param(96, 24, marks=pytest.mark.exhaustive), (70, 32)])
 def test_axes_and_blocks(length, block, target):
     x, count = ordinary(rng, "float32", (length, length)), -(-length // block)
     scales = [rng.uniform(0.05, 1, shape).astype("f4") for shape in (length, (count, length), (length, count))]
@@ -66,7 +68,7 @@ def test_packing_puts_the_first_element_lowest_and_pads(target):
     assert eltc.pack(q, target=target).tolist() == [[0xE1, 0x03], [0x78, 0x0F]]
 
 
-@pytest.mark.parametrize("shape", [(64, 48), (7, 37)], ids=str)
+@pytest.mark.parametrize("shape", sampled([(64, 48), (7, 37)], (7, 37)), ids=str)
 def test_pack_and_unpack(shape, target):
     cases = [
         ("int4", "uint8", 1),
@@ -115,11 +117,13 @@ def test_quantized_add_in_eight_combinations_with_each_activation(target):
         return name, lambda qa, qb, fa, fb: add(qa if a else fa, qb if b else fb)
 
     kernels = [combination(kinds, name) for kinds in itertools.product((0, 1), repeat=3) for name in ACTIVATIONS]
+    kernels = kernels if EXHAUSTIVE else kernels[::7]
     floats = [rng.uniform(-3, 3, (256, 256)).astype("f4") for _ in "ab"]
     assert_codes(kernels, [*ALL_PAIRS, *floats], target)
 
 
-@pytest.mark.parametrize("code", ["int8", "uint8", "int32"])
+@pytest.mark.parametrize("code", sampled(["int8", "uint8", "int32"], "uint8"))
+@pytest.mark.exhaustive(target="vulkan")
 def test_every_float_op_runs_quantized(code, target):
     quants = [Q(0.021, 3, code), Q(0.037, 11, code), Q(0.013, 7, code)]
 

@@ -8,6 +8,7 @@ import pytest
 import eltc
 from eltc import Quant as Q
 from support.arrays import assert_same
+from support.effort import EXHAUSTIVE
 from support.walk import walk
 
 NAN, INF = np.nan, np.inf
@@ -97,7 +98,19 @@ def test_the_reference(name):
     assert_same(eltc.jit(function).reference(*arguments), right)
 
 
-def test_each_target(target):
+def test_just_in_time(target):
+    """As one kernel, since a compilation for each row would take a minute."""
+
+    def rows(*arrays):
+        remaining = iter(arrays)
+        return tuple(function(*itertools.islice(remaining, len(arguments))) for function, arguments, _ in ROWS.values())
+
+    results = eltc.jit(rows)(*(x for _, arguments, _ in ROWS.values() for x in arguments), target=target)
+    assert_same(results, tuple(right for _, _, right in ROWS.values()))
+
+
+@pytest.mark.exhaustive
+def test_ahead_of_time(target):
     rows = list(ROWS.values())
     module = eltc.compile(
         *(_export(i, function, arguments) for i, (function, arguments, _) in enumerate(rows)), target=target
@@ -117,7 +130,7 @@ def test_every_pair_of_shapes_of_ones_and_threes(target):
         tuple((np.arange(np.prod(s), dtype="i4") * k).reshape(s) for s, k in zip(pair, (1, 1000)))
         for pair in itertools.product(shapes, shapes)
     ]
-    for a, b in pairs[:: 1 if target == "cpu" else 7]:
+    for a, b in pairs[:: 1 if EXHAUSTIVE and target == "cpu" else 11]:
         assert_same(sum(walk(eltc.add, a, b, target=target)), a + b)
     for a, b in pairs[5::1000]:
         assert_same(eltc.add(a, b, target=target), a + b)

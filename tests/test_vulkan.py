@@ -111,6 +111,7 @@ def test_a_device_error_reaches_the_caller(vulkan):
             read()
 
 
+@pytest.mark.exhaustive
 def test_more_workgroups_than_a_device_takes_at_once(vulkan):
     tall, flat = ordinary(rng, "int8", (4_500_000, 3)), np.arange(40_000_000, dtype="i4")
     assert np.array_equal(eltc.add(tall, tall[0], target=vulkan), tall + tall[0])
@@ -130,6 +131,7 @@ def test_arrays_beyond_the_buffer_range_run_in_slabs(vulkan, monkeypatch):
 
 
 @pytest.mark.parametrize(("name", "threads"), [("vulkan-nvidia", 256), ("vulkan-mali", 64)])
+@pytest.mark.exhaustive(name="vulkan-mali")
 def test_shaders_have_the_targets_workgroups_and_16_byte_accesses(tmp_path, name, threads):
     if not shutil.which("spirv-dis"):
         pytest.skip("no spirv-dis: install Debian's spirv-tools")

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from eltc.backends.common import MAX_BINDINGS
-from eltc.backends.cpu.llvm import llvm_target
 from eltc.backends.cpu.legalize import legalize
+from eltc.backends.cpu.llvm import llvm_target
 from eltc.backends.cpu.schedule import Tiled, choose_schedule
 from eltc.backends.cpu.target import Cpu
 from eltc.backends.cpu.tiled import emit_tiled

@@ -19,7 +19,11 @@ def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, fast: 
     computed = [i for i, read in enumerate(reads) if read.buffer is None or not read.address.is_dense(extents)]
     assert all(write.address.is_dense(extents) for write in stage.writes)
     # IREE drops a loop that it knows to run once, and the schedule with it.
-    dynamic = [axis for axis, extent in enumerate(extents) if not isinstance(extent, int) or extent == 1 or (block and axis == 0)]
+    dynamic = [
+        axis
+        for axis, extent in enumerate(extents)
+        if not isinstance(extent, int) or extent == 1 or (block and axis == 0)
+    ]
     offsets = (access.address.offset for access in stage.accesses)
     sizes = parameter_names(*offsets, *(reads[i].address.expression() for i in computed), first=len(dynamic))
     # IREE makes a copy, outside the schedule, of a result that equals an input or another result, and then fails.
