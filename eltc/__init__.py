@@ -12,10 +12,12 @@ from eltc import frontends  # noqa: F401, which registers the arrays of other li
 from eltc.base.errors import (
     ArgumentError,
     ArtifactError,
+    CallError,
     CompileError,
     DeviceError,
     DTypeError,
     Error,
+    SemanticsWarning,
     ShapeError,
     TargetError,
     TraceError,
@@ -24,8 +26,9 @@ from eltc.version import __version__
 
 # fmt: off
 __all__ = [  # noqa: RUF022
-    "ArgumentError", "ArtifactError", "CompileError", "DTypeError", "DeviceArray", "DeviceError", "Error",
-    "Export", "Kernel", "Module", "Quant", "ShapeError", "TargetError", "TraceError", "__version__", "abs",
+    "ArgumentError", "ArtifactError", "CallError", "CompileError", "DTypeError", "DeviceArray", "DeviceError",
+    "Error", "Export", "Kernel", "Module", "Quant", "SemanticsWarning", "ShapeError", "TargetError", "TraceError",
+    "__version__", "abs",
     "add", "add_n", "arccos", "arcsin", "arctan", "arctan2", "astype", "bitwise_and", "bitwise_or",
     "bitwise_xor", "ceil", "clamp", "clip", "compile", "copysign", "cos", "cosh", "degrees", "dequantize",
     "divide", "elu", "equal", "erf", "erfc", "euclidean_divide", "evaluate", "exp", "exp2", "expm1", "floor",

@@ -1,5 +1,8 @@
-"""The exceptions that eltc raises."""
+"""The exceptions that eltc raises, and its warning."""
 
+import inspect
+import traceback
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -42,6 +45,18 @@ class DeviceError(Error):
 
 class CallError(ArgumentError, TypeError):
     """Arguments that do not fit a function's parameters, which Python reports as a TypeError."""
+
+
+class SemanticsWarning(UserWarning):
+    """A call gives a result, but perhaps not the one that the same code would give without eltc."""
+
+
+def warn(message: str, category: type[Warning] = SemanticsWarning) -> None:
+    """Warns at the innermost line outside eltc, so that Python's default filter shows it once for each such line."""
+    stack = traceback.walk_stack(inspect.currentframe())
+    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in stack)
+    level = next((level for level, package in enumerate(packages, 1) if package != "eltc"), 1)
+    warnings.warn(message, category, stacklevel=level)
 
 
 @contextmanager
