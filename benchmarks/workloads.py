@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import ml_dtypes  # noqa: F401, which gives NumPy the name "bfloat16"
 import numpy as np
 
 import eltc
+from benchmarks import alignment, calibration
 
 # Every runner computes with these.
 SCALE, ZERO_POINT = 0.0187, -14
-A_SCALE, A_ZERO, B_SCALE, B_ZERO, SUM_SCALE, SUM_ZERO = 0.02, 120, 0.03, 131, 0.045, 127
+RECIPROCAL = float(1 / np.float32(SCALE))
+A, B, SUM = calibration.calibrate(np.add, seed=0)
+PRODUCT = calibration.calibrate(np.multiply, seed=0).result
+SIGMOID = calibration.Parameters(1 / 256, 0)  # LiteRT and PyTorch allow no other
+ADDEND = 2.5
 MEAN, STD = np.array([0.485, 0.456, 0.406], np.float32), np.array([0.229, 0.224, 0.225], np.float32)
 BLOCK = 32
 EARTH_DIAMETER = 12742.0
 RATE, VOLATILITY = 0.02, 0.3
 DRIFT, SQRT_HALF, RADIAN = RATE + VOLATILITY**2 / 2, math.sqrt(0.5), math.pi / 180
-DEFAULT_SIZES = (4096, 104_857, 1_048_576, 16_777_215)
+
+SMALLEST_TENSOR = 4096  # below this only the cost of a call shows, so the means leave those sizes out
+DEFAULT_SIZES = (SMALLEST_TENSOR, 32_768, 104_857, 409_600, 1_048_576, 16_777_215)
 FULL_HD = 1080 * 1920 * 3
 
 Dimensions = Mapping[str, int]
@@ -43,7 +50,7 @@ class Operand(NamedTuple):
 
     def sample(self, dimensions: Dimensions, random: np.random.Generator) -> np.ndarray:
         if self.values is not None:
-            return self.values.copy()
+            return self.values
         shape, dtype = self.shape(dimensions), np.dtype(self.dtype)
         if dtype.kind in "iu":
             return random.integers(int(self.low), int(self.high), shape, dtype, endpoint=True)
@@ -53,31 +60,34 @@ class Operand(NamedTuple):
         return array.astype(dtype, copy=False)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Workload:
     name: str
     kernel: eltc.Kernel
     operands: tuple[Operand, ...]
     dimensions: Callable[[int], Dimensions] = lambda size: {"n": size}
     constants: tuple[Any, ...] = ()  # the kernel's arguments after the arrays
+    keywords: Mapping[str, Any] = field(default_factory=dict)
     formula: str = ""  # the name of another workload, if peers write this one the same way
     own_size: int | None = None  # it runs at this size alone, unless sizes are asked for
+    small_sizes: tuple[int, ...] = ()  # it runs at these too, unless sizes are asked for
     memory_bound: bool = True
     exact: bool = True  # eltc must give NumPy's bits
     codes_off: int = 0  # how far an integer result may be off, for a runner that rounds in its own way
 
     def sizes(self, asked: Sequence[int] | None) -> Sequence[int]:
-        return asked or ([self.own_size] if self.own_size else DEFAULT_SIZES)
+        return asked or ([self.own_size] if self.own_size else (*self.small_sizes, *DEFAULT_SIZES))
 
-    def arrays(self, size: int) -> list[np.ndarray]:
+    def arrays(self, size: int, offset: int = 0) -> list[np.ndarray]:
+        """Each starts `offset` bytes into a cache line."""
         random = np.random.default_rng(0)
-        return [operand.sample(self.dimensions(size), random) for operand in self.operands]
+        return [alignment.placed(operand.sample(self.dimensions(size), random), offset) for operand in self.operands]
 
     def export(self, size: int | None = None, name: str | None = None) -> eltc.Export:
         """With the dimensions of `size`, or dynamic ones."""
         dimensions = None if size is None else self.dimensions(size)
         signatures = [operand.signature(dimensions) for operand in self.operands]
-        return self.kernel.export(*signatures, *self.constants, name=name or self.name)
+        return self.kernel.export(*signatures, *self.constants, name=name or self.name, **self.keywords)
 
 
 def _grid(size: int, per_cell: int = 1, aspect: float = 1) -> Dimensions:
@@ -143,9 +153,15 @@ def preprocess(image: Any, mean: Any, std: Any) -> Any:
     return eltc.relayout(eltc.quantize(x, SCALE, ZERO_POINT, "int8"), "HWC", "CHW")
 
 
-def _quantized_add(activation: eltc.Kernel | None) -> eltc.Kernel:
-    inputs = [eltc.Quant(A_SCALE, A_ZERO, "uint8"), eltc.Quant(B_SCALE, B_ZERO, "uint8")]
-    return eltc.quantized(eltc.add, inputs, eltc.Quant(SUM_SCALE, SUM_ZERO, "uint8"), activation=activation)
+def on_codes(
+    op: eltc.Kernel,
+    inputs: Sequence[calibration.Parameters],
+    output: calibration.Parameters,
+    activation: eltc.Kernel | None = None,
+) -> eltc.Kernel:
+    """`op` from uint8 codes to uint8 codes."""
+    quants = [eltc.Quant(*parameters, "uint8") for parameters in inputs]
+    return eltc.quantized(op, quants, eltc.Quant(*output, "uint8"), activation=activation)
 
 
 def floats(*axes: int | str) -> Operand:
@@ -161,9 +177,10 @@ _CODES = Operand("uint8", low=0, high=255)
 _PLACE = (Operand("float64", low=-80, high=80), Operand("float64", low=-180, high=180))
 _PRICE = Operand("float64", low=10, high=100)
 _ELEMENTARY: dict[str, Any] = {"memory_bound": False, "exact": False}
+_ON_CODES: dict[str, Any] = {"memory_bound": False, "codes_off": 1}
 
 _ALL = [
-    Workload("add", eltc.add, (_FLAT, _FLAT)),
+    Workload("add", eltc.add, (_FLAT, _FLAT), small_sizes=(16, 128, 1024)),
     _map_add("add_nchw", _NCHW, _NCHW),
     _map_add("add_nchw_channel", _NCHW, floats("c", 1, 1)),
     _map_add("add_nhwc_channel", _NHWC, floats("c")),
@@ -192,27 +209,39 @@ _ALL = [
     Workload("bfloat16_multiply", eltc.multiply, (Operand("bfloat16"),) * 2),
     Workload("quantize", eltc.quantize, (_FLAT,), constants=(SCALE, ZERO_POINT), codes_off=1),
     Workload(
+        "quantize_reciprocal",
+        eltc.quantize,
+        (_FLAT,),
+        constants=(SCALE, ZERO_POINT),
+        keywords={"reciprocal": True},
+        formula="quantize",
+        codes_off=1,
+    ),
+    Workload(
         "quantize_channels",
         quantize_rows,
         (floats("h", "w"), Operand("float32", ("h",), 0.02, 0.05)),
         _grid,
         codes_off=1,
     ),
+    Workload("dequantize", eltc.dequantize, (Operand("int8", low=-128, high=127),), constants=(SCALE, ZERO_POINT)),
     Workload(
         "dequantize_int4",
         dequantize_blocks,
         (Operand("uint8", ("n", 512), 0, 255), Operand("float16", ("n", 1024 // BLOCK), 0.01, 0.1)),
         _rows(1024),
     ),
-    Workload("quantized_add", _quantized_add(None), (_CODES,) * 2, memory_bound=False, codes_off=1),
+    Workload("quantized_add", on_codes(eltc.add, [A, B], SUM), (_CODES,) * 2, **_ON_CODES),
     # A runtime that has no fused form quantizes the sum, and then the activation.
     Workload(
         "quantized_add_hardswish",
-        _quantized_add(eltc.hardswish),
+        on_codes(eltc.add, [A, B], SUM, eltc.hardswish),
         (_CODES,) * 2,
         memory_bound=False,
         codes_off=2,
     ),
+    Workload("quantized_multiply", on_codes(eltc.multiply, [A, B], PRODUCT), (_CODES,) * 2, **_ON_CODES),
+    Workload("quantized_sigmoid", on_codes(eltc.sigmoid, [A], SIGMOID), (_CODES,), **_ON_CODES),
     Workload(
         "image",
         preprocess,

@@ -36,6 +36,11 @@ class Case:
             raise Unsupported("it has no out=")
 
 
+def out_keyword(out: T | None) -> dict[str, T]:
+    """Empty for a fresh result: on small arrays, even passing out=None shows in the time."""
+    return {} if out is None else {"out": out}
+
+
 class Call(NamedTuple):
     """Only `run` is timed. `read` turns what it returns into a NumPy array."""
 

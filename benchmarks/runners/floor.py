@@ -7,18 +7,13 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
-import subprocess
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
-import numpy as np
+from benchmarks import alignment
+from benchmarks.runners import c_code
+from benchmarks.runners.case import Call, Case
 
-from benchmarks.runners.case import Call, Case, Unsupported
-
-_LINE = 64  # bytes
 _NEGLIGIBLE = 64  # an operand this many times smaller than the result is left unread
 _SOURCE = """
 typedef long long line __attribute__((vector_size(64), aligned(1)));
@@ -48,15 +43,7 @@ void run(line *const *inputs, line *out, long steps, long threads) {
 def _compiled(reads: tuple[int, ...], writes: int) -> Any:
     """A loop whose every step reads so many lines of each input, and writes so many."""
     source = _SOURCE % {"reads": ", ".join(map(str, reads)), "inputs": len(reads), "writes": writes}
-    with tempfile.TemporaryDirectory() as folder:
-        library = str(Path(folder, "floor.so"))
-        flags = ["-O3", "-march=native", "-fopenmp", "-shared", "-fPIC", "-x", "c", "-", "-o", library]
-        try:
-            command = [os.environ.get("CC", "cc"), *flags]
-            subprocess.run(command, input=source.encode(), capture_output=True, check=True)
-        except (OSError, subprocess.CalledProcessError):
-            raise Unsupported("it needs a C compiler with OpenMP") from None
-        return ctypes.CDLL(library).run
+    return c_code.load(source, openmp=True).run
 
 
 def prepare(case: Case) -> Iterator[Call]:
@@ -64,9 +51,8 @@ def prepare(case: Case) -> Iterator[Call]:
     inputs = [array for array in case.arrays if array.nbytes * _NEGLIGIBLE > nbytes]
     lengths = [*(array.nbytes for array in inputs), nbytes]
     *reads, writes = lines = [round(length / min(lengths)) for length in lengths]
-    steps = min(length // (count * _LINE) for length, count in zip(lengths, lines))
-    memory = np.ones(nbytes + _LINE, np.uint8)
-    out = memory[-memory.ctypes.data % _LINE :].ctypes.data_as(ctypes.c_void_p)  # it keeps `memory` alive
+    steps = min(length // (count * alignment.LINE) for length, count in zip(lengths, lines))
+    out = alignment.placed(case.expected).ctypes.data_as(ctypes.c_void_p)  # it keeps the array alive
     addresses = (ctypes.c_void_p * len(inputs))(*(array.ctypes.data for array in inputs))
     run = _compiled(tuple(reads), writes)
     for threads in {1, case.threads}:  # small work is faster on one

@@ -12,14 +12,23 @@ from jax import Array
 
 from benchmarks import workloads as w
 from benchmarks.runners.case import Call, Case, written_for
+from benchmarks.runners.numpy_peer import SIGMOID_TABLE
 
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_enable_x64", True)
 jax.config.update("jax_cpu_enable_async_dispatch", False)  # each call is waited for, so a hand-over only costs
 
 
+def _codes(x: Array, zero_point: int, dtype: type) -> Array:
+    return jnp.clip(jnp.rint(x) + zero_point, jnp.iinfo(dtype).min, jnp.iinfo(dtype).max).astype(dtype)
+
+
 def _quantize(x: Array, scale: float | Array, zero_point: int, dtype: type) -> Array:
-    return jnp.clip(jnp.rint(x / scale) + zero_point, jnp.iinfo(dtype).min, jnp.iinfo(dtype).max).astype(dtype)
+    return _codes(x / scale, zero_point, dtype)
+
+
+def _dequantize(codes: Array, scale: float, zero_point: int) -> Array:
+    return (codes.astype(jnp.float32) - zero_point) * scale
 
 
 def haversine(lat1: Array, lon1: Array, lat2: Array, lon2: Array) -> Array:
@@ -42,8 +51,8 @@ def dequantize_int4(packed: Array, scales: Array) -> Array:
 
 
 def quantized_add(a: Array, b: Array, activation: Callable[[Array], Array] = lambda x: x) -> Array:
-    x = (a.astype(jnp.float32) - w.A_ZERO) * w.A_SCALE + (b.astype(jnp.float32) - w.B_ZERO) * w.B_SCALE
-    return _quantize(activation(x), w.SUM_SCALE, w.SUM_ZERO, jnp.uint8)
+    x = _dequantize(a, *w.A) + _dequantize(b, *w.B)
+    return _quantize(activation(x), *w.SUM, jnp.uint8)
 
 
 def image(pixels: Array, mean: Array, std: Array) -> Array:
@@ -65,10 +74,14 @@ _FORMULAS: dict[str, Callable[..., Array]] = {
     "floor_divide": lambda a, b: a // b,
     "bfloat16_multiply": lambda a, b: a * b,
     "quantize": lambda x: _quantize(x, w.SCALE, w.ZERO_POINT, jnp.int8),
+    "quantize_reciprocal": lambda x: _codes(x * w.RECIPROCAL, w.ZERO_POINT, jnp.int8),
     "quantize_channels": lambda x, scales: _quantize(x, scales[:, None], 0, jnp.int8),
+    "dequantize": lambda codes: _dequantize(codes, w.SCALE, w.ZERO_POINT),
     "dequantize_int4": dequantize_int4,
     "quantized_add": quantized_add,
     "quantized_add_hardswish": lambda a, b: quantized_add(a, b, jax.nn.hard_swish),
+    "quantized_multiply": lambda a, b: _quantize(_dequantize(a, *w.A) * _dequantize(b, *w.B), *w.PRODUCT, jnp.uint8),
+    "quantized_sigmoid": lambda codes: jnp.asarray(SIGMOID_TABLE)[codes],
     "image": image,
 }
 

@@ -1,9 +1,11 @@
-"""numba: explicit loops under `njit`, parallel where there is more than one thread."""
+"""numba: explicit loops under `njit`, parallel too where there is more than one thread."""
 
 from __future__ import annotations
 
 import functools
 import math
+import types
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,8 +15,14 @@ from numba import float32, prange
 from numpy import ndarray
 
 from benchmarks import workloads as w
+from benchmarks.calibration import Parameters
 from benchmarks.runners.case import Call, Case, written_for
+from benchmarks.runners.numpy_peer import SIGMOID_TABLE
 
+# As plain numbers, which numba compiles in.
+(_A_SCALE, _A_ZERO), (_B_SCALE, _B_ZERO) = w.A, w.B
+(_SUM_SCALE, _SUM_ZERO), (_PRODUCT_SCALE, _PRODUCT_ZERO) = w.SUM, w.PRODUCT
+_SERIAL_MAY_WIN_BELOW = 1 << 21  # elements
 _inlined = numba.njit(inline="always", error_model="numpy")
 
 
@@ -24,14 +32,23 @@ def _clip(x: float, low: float, high: float) -> float:
 
 
 @_inlined
+def _rounded(x: float, zero_point: int, low: int) -> int:
+    return numba.int32(_clip(np.rint(x) + float32(zero_point), low, low + 255))
+
+
+@_inlined
 def _code(x: float, scale: float, zero_point: int, low: int) -> int:
-    return numba.int32(_clip(np.rint(x / float32(scale)) + float32(zero_point), low, low + 255))
+    return _rounded(x / float32(scale), zero_point, low)
+
+
+@_inlined
+def _value(code: int, scale: float, zero_point: int) -> float:
+    return (float32(code) - float32(zero_point)) * float32(scale)
 
 
 @_inlined
 def _dequantized_sum(a: int, b: int) -> float:
-    first = (float32(a) - float32(w.A_ZERO)) * float32(w.A_SCALE)
-    return first + (float32(b) - float32(w.B_ZERO)) * float32(w.B_SCALE)
+    return _value(a, _A_SCALE, _A_ZERO) + _value(b, _B_SCALE, _B_ZERO)
 
 
 def add(a: ndarray, b: ndarray, out: ndarray) -> None:
@@ -142,6 +159,16 @@ def quantize(x: ndarray, out: ndarray) -> None:
         out[i] = _code(x[i], w.SCALE, w.ZERO_POINT, -128)
 
 
+def quantize_reciprocal(x: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        out[i] = _rounded(x[i] * float32(w.RECIPROCAL), w.ZERO_POINT, -128)
+
+
+def dequantize(codes: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        out[i] = _value(codes[i], w.SCALE, w.ZERO_POINT)
+
+
 def quantize_channels(x: ndarray, scales: ndarray, out: ndarray) -> None:
     for row in prange(x.shape[0]):
         scale = scales[row]
@@ -151,13 +178,24 @@ def quantize_channels(x: ndarray, scales: ndarray, out: ndarray) -> None:
 
 def quantized_add(a: ndarray, b: ndarray, out: ndarray) -> None:
     for i in prange(out.size):
-        out[i] = _code(_dequantized_sum(a[i], b[i]), w.SUM_SCALE, w.SUM_ZERO, 0)
+        out[i] = _code(_dequantized_sum(a[i], b[i]), _SUM_SCALE, _SUM_ZERO, 0)
 
 
 def quantized_add_hardswish(a: ndarray, b: ndarray, out: ndarray) -> None:
     for i in prange(out.size):
         x = _dequantized_sum(a[i], b[i])
-        out[i] = _code(_clip(x + float32(3), 0, 6) * float32(1 / 6) * x, w.SUM_SCALE, w.SUM_ZERO, 0)
+        out[i] = _code(_clip(x + float32(3), 0, 6) * float32(1 / 6) * x, _SUM_SCALE, _SUM_ZERO, 0)
+
+
+def quantized_multiply(a: ndarray, b: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        product = _value(a[i], _A_SCALE, _A_ZERO) * _value(b[i], _B_SCALE, _B_ZERO)
+        out[i] = _code(product, _PRODUCT_SCALE, _PRODUCT_ZERO, 0)
+
+
+def quantized_sigmoid(codes: ndarray, out: ndarray) -> None:
+    for i in prange(out.size):
+        out[i] = SIGMOID_TABLE[codes[i]]
 
 
 def image(pixels: ndarray, mean: ndarray, std: ndarray, out: ndarray) -> None:
@@ -178,7 +216,8 @@ _LOOPS = {
         loop.__name__: loop
         for loop in (
             *(add, bias3, clip, add_n, where, mixed_layouts, gelu, swish, power, haversine, black_scholes),
-            *(floor_divide, quantize, quantize_channels, quantized_add, quantized_add_hardswish, image),
+            *(floor_divide, quantize, quantize_reciprocal, quantize_channels, dequantize, image),
+            *(quantized_add, quantized_add_hardswish, quantized_multiply, quantized_sigmoid),
         )
     },
 }
@@ -186,15 +225,25 @@ _LOOPS = {
 
 @functools.cache
 def _compiled(loop: Callable[..., None], parallel: bool) -> Any:
-    return numba.njit(parallel=parallel, error_model="numpy")(loop)
+    # numba's disk cache knows a loop by its name and this file's date, and not by its options or others' constants.
+    constants = zlib.crc32(repr([x for x in vars(w).values() if isinstance(x, int | float | Parameters)]).encode())
+    named = types.FunctionType(loop.__code__, loop.__globals__)
+    named.__qualname__ = f"{loop.__name__}_{'parallel' if parallel else 'serial'}_{constants:x}"
+    return numba.njit(parallel=parallel, error_model="numpy", cache=True)(named)
 
 
-def prepare(case: Case) -> Iterator[Call]:
-    loop = _compiled(written_for(case.workload, _LOOPS, "it has no 16-bit floats"), case.threads > 1)
-
+def _call(loop: Callable[..., None], case: Case) -> Call:
     def run() -> ndarray:
         out = case.destination()
         loop(*case.arrays, out)
         return out
 
-    yield Call(run)
+    return Call(run)
+
+
+def prepare(case: Case) -> Iterator[Call]:
+    loop = written_for(case.workload, _LOOPS, "it has no 16-bit floats")
+    if case.threads > 1:
+        yield _call(_compiled(loop, True), case)
+    if case.threads == 1 or case.size < _SERIAL_MAY_WIN_BELOW:
+        yield _call(_compiled(loop, False), case)

@@ -20,7 +20,12 @@ def _quantize(x: str, scale: float, zero_point: int, low: int) -> str:
     return _clip(f"round(({x}) / f32({scale})) + f32({zero_point})", low, low + 255)
 
 
-_SUM = f"((a - f32({w.A_ZERO})) * f32({w.A_SCALE}) + (b - f32({w.B_ZERO})) * f32({w.B_SCALE}))"
+def _dequantize(codes: str, scale: float, zero_point: int) -> str:
+    return f"(({codes} - f32({zero_point})) * f32({scale}))"
+
+
+_A, _B = _dequantize("a", *w.A), _dequantize("b", *w.B)
+_SUM = f"({_A} + {_B})"
 # The operands are a, b, c and so on. f32(1) stands for a float32 variable, since a literal is a double.
 _EXPRESSIONS = {
     "add": "a + b",
@@ -34,11 +39,13 @@ _EXPRESSIONS = {
     f" + cos(a * {w.RADIAN}) * cos(c * {w.RADIAN}) * sin((d - b) * {w.RADIAN / 2}) ** 2))",
     "floor_divide": "a // b",
     "quantize": _quantize("a", w.SCALE, w.ZERO_POINT, -128),
+    "quantize_reciprocal": _clip(f"round(a * f32({w.RECIPROCAL})) + f32({w.ZERO_POINT})", -128, 127),
+    "dequantize": _dequantize("a", w.SCALE, w.ZERO_POINT),
     "quantize_channels": _clip("round(a / b)", -128, 127),
-    "quantized_add": _quantize(_SUM, w.SUM_SCALE, w.SUM_ZERO, 0),
-    "quantized_add_hardswish": _quantize(
-        f"{_clip(f'{_SUM} + f32(3)', 0, 6)} * f32({1 / 6}) * {_SUM}", w.SUM_SCALE, w.SUM_ZERO, 0
-    ),
+    "quantized_add": _quantize(_SUM, *w.SUM, 0),
+    "quantized_add_hardswish": _quantize(f"{_clip(f'{_SUM} + f32(3)', 0, 6)} * f32({1 / 6}) * {_SUM}", *w.SUM, 0),
+    "quantized_multiply": _quantize(f"{_A} * {_B}", *w.PRODUCT, 0),
+    "quantized_sigmoid": _quantize(f"f32(1) / (f32(1) + exp(-{_A}))", *w.SIGMOID, 0),
     "image": _quantize("(a / f32(255) - b) / c", w.SCALE, w.ZERO_POINT, -128),
 }
 _VIEWS = {

@@ -10,7 +10,7 @@ import numpy as np
 from numpy import ndarray
 
 from benchmarks import workloads as w
-from benchmarks.runners.case import Call, Case, written_for
+from benchmarks.runners.case import Call, Case, out_keyword, written_for
 
 Out = ndarray | None
 
@@ -31,7 +31,11 @@ def _cast(x: ndarray, dtype: type, out: Out) -> ndarray:
 
 
 def _quantize(x: ndarray, scale: float | ndarray, zero_point: int, dtype: type, out: Out) -> ndarray:
-    codes = x / scale
+    return _codes(x / scale, zero_point, dtype, out)
+
+
+def _codes(codes: ndarray, zero_point: int, dtype: type, out: Out) -> ndarray:
+    """Rounds `codes` in place, and saturates them."""
     np.rint(codes, out=codes)
     if zero_point:
         codes += zero_point
@@ -75,17 +79,30 @@ def dequantize_int4(packed: ndarray, scales: ndarray, out: Out = None) -> ndarra
     return _cast((codes * scales.astype(np.float32)[..., None]).reshape(rows, -1), np.float16, out)
 
 
+def _dequantize(codes: ndarray, scale: float, zero_point: int, out: Out = None) -> ndarray:
+    x = np.subtract(codes, zero_point, dtype=np.float32, out=out)
+    x *= scale
+    return x
+
+
 def _dequantized_sum(a: ndarray, b: ndarray) -> ndarray:
-    return (a.astype(np.float32) - w.A_ZERO) * w.A_SCALE + (b.astype(np.float32) - w.B_ZERO) * w.B_SCALE
+    return _dequantize(a, *w.A) + _dequantize(b, *w.B)
 
 
 def quantized_add(a: ndarray, b: ndarray, out: Out = None) -> ndarray:
-    return _quantize(_dequantized_sum(a, b), w.SUM_SCALE, w.SUM_ZERO, np.uint8, out)
+    return _quantize(_dequantized_sum(a, b), *w.SUM, np.uint8, out)
 
 
 def quantized_add_hardswish(a: ndarray, b: ndarray, out: Out = None) -> ndarray:
     x = _dequantized_sum(a, b)
-    return _quantize(np.maximum(np.minimum(x, 3) + 3, 0) * (1 / 6) * x, w.SUM_SCALE, w.SUM_ZERO, np.uint8, out)
+    return _quantize(np.maximum(np.minimum(x, 3) + 3, 0) * (1 / 6) * x, *w.SUM, np.uint8, out)
+
+
+def quantized_multiply(a: ndarray, b: ndarray, out: Out = None) -> ndarray:
+    return _quantize(_dequantize(a, *w.A) * _dequantize(b, *w.B), *w.PRODUCT, np.uint8, out)
+
+
+SIGMOID_TABLE = _quantize(1 / (1 + np.exp(-_dequantize(np.arange(256), *w.A))), *w.SIGMOID, np.uint8, None)
 
 
 def image(pixels: ndarray, mean: ndarray, std: ndarray, out: Out = None) -> ndarray:
@@ -107,11 +124,16 @@ _FORMULAS: dict[str, Callable[..., ndarray]] = {
     "floor_divide": np.floor_divide,
     "bfloat16_multiply": np.multiply,
     "quantize": lambda x, out=None: _quantize(x, w.SCALE, w.ZERO_POINT, np.int8, out),
+    "quantize_reciprocal": lambda x, out=None: _codes(x * w.RECIPROCAL, w.ZERO_POINT, np.int8, out),
     "quantize_channels": lambda x, scales, out=None: _quantize(x, scales[:, None], 0, np.int8, out),
+    "dequantize": lambda codes, out=None: _dequantize(codes, w.SCALE, w.ZERO_POINT, out),
     "dequantize_int4": dequantize_int4,
     "quantized_add": quantized_add,
     "quantized_add_hardswish": quantized_add_hardswish,
+    "quantized_multiply": quantized_multiply,
+    "quantized_sigmoid": functools.partial(SIGMOID_TABLE.take, mode="clip"),  # the default mode buffers out=
     "image": image,
+    "add_number": lambda x, out=None: np.add(x, w.ADDEND, out=out),
     "to_planes": lambda x, out=None: np.multiply(x.T, 2, out=out, order="C"),
 }
 
@@ -121,4 +143,4 @@ def formula(workload: w.Workload) -> Callable[..., ndarray]:
 
 
 def prepare(case: Case) -> Iterator[Call]:
-    yield Call(functools.partial(formula(case.workload), *case.arrays, out=case.out))
+    yield Call(functools.partial(formula(case.workload), *case.arrays, **out_keyword(case.out)))

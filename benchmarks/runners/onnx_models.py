@@ -11,14 +11,11 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper, parser
 from benchmarks import workloads as w
 from benchmarks.runners.case import Case, written_for
 
+_CODES = {"a": w.A, "b": w.B, "sum": w.SUM, "product": w.PRODUCT, "sigmoid": w.SIGMOID}
 _CONSTANTS = {
-    **{
-        name: np.float32(value)
-        for name, value in {
-            **{"zero": 0, "six": 6, "full": 255, "scale": w.SCALE},
-            **{"a_scale": w.A_SCALE, "b_scale": w.B_SCALE, "sum_scale": w.SUM_SCALE},
-        }.items()
-    },
+    **{name: np.float32(value) for name, value in {"zero": 0, "six": 6, "full": 255, "scale": w.SCALE}.items()},
+    **{f"{name}_scale": np.float32(parameters.scale) for name, parameters in _CODES.items()},
+    **{f"{name}_zero": np.uint8(parameters.zero_point) for name, parameters in _CODES.items()},
     **{
         name: np.float64(value)
         for name, value in {
@@ -28,13 +25,11 @@ _CONSTANTS = {
         }.items()
     },
     "zero_point": np.int8(w.ZERO_POINT),
-    "a_zero": np.uint8(w.A_ZERO),
-    "b_zero": np.uint8(w.B_ZERO),
-    "sum_zero": np.uint8(w.SUM_ZERO),
     "mean": w.MEAN.reshape(3, 1, 1),
     "std": w.STD.reshape(3, 1, 1),
 }
-_SUM = "p = DequantizeLinear(a, a_scale, a_zero)  q = DequantizeLinear(b, b_scale, b_zero)  s = Add(p, q)"
+_VALUES = "p = DequantizeLinear(a, a_scale, a_zero)  q = DequantizeLinear(b, b_scale, b_zero)"
+_SUM = f"{_VALUES}  s = Add(p, q)"
 _LINEAR_ADD = "com.microsoft.QLinearAdd(a, a_scale, a_zero, b, b_scale, b_zero, sum_scale, sum_zero)"
 _HARDSWISH = "t = HardSwish(s)  y = QuantizeLinear(t, sum_scale, sum_zero)"
 _NORMALIZE = "r = Div(q, full)  s = Sub(r, mean)  t = Div(s, std)  y = QuantizeLinear(t, scale, zero_point)"
@@ -75,11 +70,20 @@ _BODIES = {
     ],
     "quantize": ["y = QuantizeLinear(a, scale, zero_point)"],
     "quantize_channels": ["y = QuantizeLinear<axis = 0>(a, scales, zero_points)"],
+    "dequantize": ["y = DequantizeLinear(a, scale, zero_point)"],
     "dequantize_int4": [f"y = DequantizeLinear<axis = 1, block_size = {w.BLOCK}>(codes, b)"],
     "quantized_add": [f"y = {_LINEAR_ADD}", f"{_SUM}  y = QuantizeLinear(s, sum_scale, sum_zero)"],
     "quantized_add_hardswish": [
         f"{_SUM}  {_HARDSWISH}",
         f"r = {_LINEAR_ADD}  s = DequantizeLinear(r, sum_scale, sum_zero)  {_HARDSWISH}",
+    ],
+    "quantized_multiply": [
+        "y = com.microsoft.QLinearMul(a, a_scale, a_zero, b, b_scale, b_zero, product_scale, product_zero)",
+        f"{_VALUES}  s = Mul(p, q)  y = QuantizeLinear(s, product_scale, product_zero)",
+    ],
+    "quantized_sigmoid": [
+        "y = com.microsoft.QLinearSigmoid(a, a_scale, a_zero, sigmoid_scale, sigmoid_zero)",
+        "p = DequantizeLinear(a, a_scale, a_zero)  s = Sigmoid(p)  y = QuantizeLinear(s, sigmoid_scale, sigmoid_zero)",
     ],
     "image": [f"p = Transpose<perm = [2, 0, 1]>(a)  q = Cast<to = 1>(p)  {_NORMALIZE}"],
 }

@@ -9,23 +9,26 @@ from pathlib import Path
 from typing import Any
 
 import eltc
-from benchmarks.runners.case import Call, Case, Unsupported
-from benchmarks.workloads import WORKLOADS
+from benchmarks.runners.case import Call, Case, Unsupported, out_keyword
+from benchmarks.workloads import Workload
 from eltc.backends import targets
 from eltc.runtime.cpu import processor
 
 
-def _call(function: Callable[..., Any], case: Case, *constants: Any) -> Call:
-    out = {} if case.out is None else {"out": case.out}
-    return Call(functools.partial(function, *case.arrays, *constants, **out))
+def _call(function: Callable[..., Any], case: Case, *constants: Any, **keywords: Any) -> Call:
+    return Call(functools.partial(function, *case.arrays, *constants, **keywords, **out_keyword(case.out)))
+
+
+def _jit_call(kernel: eltc.Kernel, case: Case) -> Call:
+    return _call(kernel, case, *case.workload.constants, **case.workload.keywords)
 
 
 def exact(case: Case) -> Iterator[Call]:
-    yield _call(case.workload.kernel, case, *case.workload.constants)
+    yield _jit_call(case.workload.kernel, case)
 
 
 def fast(case: Case) -> Iterator[Call]:
-    yield _call(case.workload.kernel.with_options(fast=True), case, *case.workload.constants)
+    yield _jit_call(case.workload.kernel.with_options(fast=True), case)
 
 
 def x86_64_v3(case: Case) -> Iterator[Call]:
@@ -33,20 +36,20 @@ def x86_64_v3(case: Case) -> Iterator[Call]:
     assert cpu is not None
     if reason := processor.why_unsupported(cpu.architecture, cpu.features):
         raise Unsupported(reason)
-    yield _call(case.workload.kernel.with_options(target="x86-64-v3"), case, *case.workload.constants)
+    yield _jit_call(case.workload.kernel.with_options(target="x86-64-v3"), case)
 
 
 @functools.lru_cache(maxsize=2)
-def _artifact(workload: str, sizes: tuple[int | None, ...]) -> eltc.Module:
-    module = eltc.compile(*(WORKLOADS[workload].export(size, f"at_{size}") for size in sizes))
+def _artifact(workload: Workload, sizes: tuple[int | None, ...]) -> eltc.Module:
+    module = eltc.compile(*(workload.export(size, f"at_{size}") for size in sizes))
     with tempfile.TemporaryDirectory() as folder:
         module.save(path := Path(folder, "workload.vmfb"))
         return eltc.load(path)
 
 
 def dynamic_artifact(case: Case) -> Iterator[Call]:
-    yield _call(_artifact(case.workload.name, (None,))["at_None"], case)
+    yield _call(_artifact(case.workload, (None,))["at_None"], case)
 
 
 def fixed_artifact(case: Case) -> Iterator[Call]:
-    yield _call(_artifact(case.workload.name, case.sizes)[f"at_{case.size}"], case)
+    yield _call(_artifact(case.workload, case.sizes)[f"at_{case.size}"], case)

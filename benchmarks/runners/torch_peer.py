@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from benchmarks import workloads as w
-from benchmarks.runners.case import Call, Case, written_for
+from benchmarks.runners.case import Call, Case, out_keyword, written_for
 
 Out = Tensor | None
 warnings.filterwarnings("ignore", ".*quantize_per_tensor.*")
@@ -23,7 +23,12 @@ def _cast(x: Tensor, dtype: torch.dtype, out: Out) -> Tensor:
 
 
 def _quantize(x: Tensor, scale: float | Tensor, zero_point: int, dtype: torch.dtype, out: Out) -> Tensor:
-    codes = (x / scale).round_()
+    return _codes(x / scale, zero_point, dtype, out)
+
+
+def _codes(codes: Tensor, zero_point: int, dtype: torch.dtype, out: Out) -> Tensor:
+    """Rounds `codes` in place, and saturates them."""
+    codes.round_()
     if zero_point:
         codes += zero_point
     return _cast(codes.clamp_(torch.iinfo(dtype).min, torch.iinfo(dtype).max), dtype, out)
@@ -64,16 +69,28 @@ def dequantize_int4(packed: Tensor, scales: Tensor, out: Out = None) -> Tensor:
     return torch.mul(codes.half(), scales[..., None], out=blocks).view(rows, -1)
 
 
+def _dequantize(codes: Tensor, scale: float, zero_point: int, out: Out = None) -> Tensor:
+    return _cast(codes, torch.float32, out).sub_(zero_point).mul_(scale)
+
+
 def _dequantized_sum(a: Tensor, b: Tensor) -> Tensor:
-    return (a.float() - w.A_ZERO) * w.A_SCALE + (b.float() - w.B_ZERO) * w.B_SCALE
+    return _dequantize(a, *w.A) + _dequantize(b, *w.B)
 
 
 def quantized_add(a: Tensor, b: Tensor, out: Out = None) -> Tensor:
-    return _quantize(_dequantized_sum(a, b), w.SUM_SCALE, w.SUM_ZERO, torch.uint8, out)
+    return _quantize(_dequantized_sum(a, b), *w.SUM, torch.uint8, out)
 
 
 def quantized_add_hardswish(a: Tensor, b: Tensor, out: Out = None) -> Tensor:
-    return _quantize(functional.hardswish(_dequantized_sum(a, b)), w.SUM_SCALE, w.SUM_ZERO, torch.uint8, out)
+    return _quantize(functional.hardswish(_dequantized_sum(a, b)), *w.SUM, torch.uint8, out)
+
+
+def quantized_multiply(a: Tensor, b: Tensor, out: Out = None) -> Tensor:
+    return _quantize(_dequantize(a, *w.A) * _dequantize(b, *w.B), *w.PRODUCT, torch.uint8, out)
+
+
+def quantized_sigmoid(codes: Tensor, out: Out = None) -> Tensor:
+    return _quantize(_dequantize(codes, *w.A).sigmoid_(), *w.SIGMOID, torch.uint8, out)
 
 
 def image(pixels: Tensor, mean: Tensor, std: Tensor, out: Out = None) -> Tensor:
@@ -96,10 +113,14 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "floor_divide": lambda a, b, out=None: torch.floor_divide(a, b, out=out),
     "bfloat16_multiply": lambda a, b, out=None: torch.mul(a, b, out=out),
     "quantize": lambda x, out=None: _quantize(x, w.SCALE, w.ZERO_POINT, torch.int8, out),
+    "quantize_reciprocal": lambda x, out=None: _codes(x * w.RECIPROCAL, w.ZERO_POINT, torch.int8, out),
     "quantize_channels": lambda x, scales, out=None: _quantize(x, scales[:, None], 0, torch.int8, out),
+    "dequantize": lambda codes, out=None: _dequantize(codes, w.SCALE, w.ZERO_POINT, out),
     "dequantize_int4": dequantize_int4,
     "quantized_add": quantized_add,
     "quantized_add_hardswish": quantized_add_hardswish,
+    "quantized_multiply": quantized_multiply,
+    "quantized_sigmoid": quantized_sigmoid,
     "image": image,
 }
 
@@ -122,25 +143,32 @@ def _array(tensor: Tensor) -> np.ndarray:
 
 def _with_quantized_tensors(name: str, tensors: list[Tensor]) -> Callable[[], Tensor] | None:
     """The workload in PyTorch's own quantized ops, where it has them."""
-    if name == "quantize":
+    if name in ("quantize", "quantize_reciprocal"):
         return functools.partial(torch.quantize_per_tensor, *tensors, w.SCALE, w.ZERO_POINT, torch.qint8)
     if name == "quantize_channels":
         x, scales = tensors
         zeros = torch.zeros(len(scales), dtype=torch.int64)
         return functools.partial(torch.quantize_per_channel, x, scales.double(), zeros, 0, torch.qint8)
-    if not name.startswith("quantized_add"):
+    if name == "dequantize":
+        return torch._make_per_tensor_quantized_tensor(*tensors, w.SCALE, w.ZERO_POINT).dequantize
+    if not name.startswith("quantized_"):
         return None
-    a, b = map(torch._make_per_tensor_quantized_tensor, tensors, (w.A_SCALE, w.B_SCALE), (w.A_ZERO, w.B_ZERO))
-    add = functools.partial(torch.ops.quantized.add, a, b, w.SUM_SCALE, w.SUM_ZERO)
+    codes = [torch._make_per_tensor_quantized_tensor(x, *parameters) for x, parameters in zip(tensors, (w.A, w.B))]
+    if name == "quantized_sigmoid":
+        return functools.partial(torch.sigmoid, *codes)
+    if name == "quantized_multiply":
+        return functools.partial(torch.ops.quantized.mul, *codes, *w.PRODUCT)
+    add = functools.partial(torch.ops.quantized.add, *codes, *w.SUM)
     if name == "quantized_add":
         return add
-    return lambda: torch.ops.quantized.hardswish(add(), w.SUM_SCALE, w.SUM_ZERO)
+    return lambda: torch.ops.quantized.hardswish(add(), *w.SUM)
 
 
 def eager(case: Case) -> Iterator[Call]:
     torch.set_num_threads(case.threads)
     tensors, out = [*map(_tensor, case.arrays)], None if case.out is None else _tensor(case.out)
-    yield Call(functools.partial(formula(case.workload), *tensors, out=out), _array)
+    function = torch.add if case.workload.name == "add" else formula(case.workload)  # a wrapper shows on small arrays
+    yield Call(functools.partial(function, *tensors, **out_keyword(out)), _array)
     if out is None and (call := _with_quantized_tensors(case.workload.name, tensors)):
         yield Call(call, _array)
 

@@ -17,8 +17,7 @@ from benchmarks import workloads as w
 from benchmarks.runners.case import Call, Case, Unsupported, written_for
 from benchmarks.runners.tflite_model import Model
 
-_A, _B = (w.A_SCALE, w.A_ZERO), (w.B_SCALE, w.B_ZERO)
-_SUM = {"dtype": "uint8", "quant": (w.SUM_SCALE, w.SUM_ZERO)}
+_SUM = {"dtype": "uint8", "quant": w.SUM}
 _INT8 = {"dtype": "int8", "quant": (w.SCALE, w.ZERO_POINT)}
 
 
@@ -53,7 +52,11 @@ def quantize_channels(m: Model, x: ndarray, scales: ndarray) -> int:
 
 
 def quantized_add(m: Model, a: ndarray, b: ndarray) -> int:
-    return m.op("ADD", m.input(a, _A), m.input(b, _B), **_SUM)
+    return m.op("ADD", m.input(a, w.A), m.input(b, w.B), **_SUM)
+
+
+def quantized_multiply(m: Model, a: ndarray, b: ndarray) -> int:
+    return m.op("MUL", m.input(a, w.A), m.input(b, w.B), dtype="uint8", quant=w.PRODUCT)
 
 
 def hardswish_of_codes(m: Model, a: ndarray, b: ndarray) -> int:
@@ -83,8 +86,11 @@ _MODELS: dict[str, list[Callable[..., int]]] = {
     "floor_divide": [single("FLOOR_DIV", "int32")],
     "quantize": [lambda m, x: m.op("QUANTIZE", m.input(x), **_INT8)],
     "quantize_channels": [quantize_channels],
+    "dequantize": [lambda m, codes: m.op("DEQUANTIZE", m.input(codes, _INT8["quant"]))],
     "quantized_add": [quantized_add],
     "quantized_add_hardswish": [hardswish_of_codes, hardswish_of_floats],
+    "quantized_multiply": [quantized_multiply],
+    "quantized_sigmoid": [lambda m, codes: m.op("LOGISTIC", m.input(codes, w.A), dtype="uint8", quant=w.SIGMOID)],
     "image": [image],
 }
 
