@@ -13,8 +13,16 @@ from pathlib import Path
 
 from benchmarks import bars, chart, machine, options, report, runners, worker
 from benchmarks.records import Measurement, Settings
-from benchmarks.sections import SECTIONS
+from benchmarks.runners import simd_peer
+from benchmarks.sections import FOR_ONE_THREAD_COUNT, SECTIONS
 from benchmarks.workloads import DEFAULT_SIZES, WORKLOADS
+
+
+def _simd_library(checkout: str) -> str:
+    try:
+        return str(simd_peer.library_in(Path(checkout)))
+    except FileNotFoundError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _arguments() -> argparse.Namespace:
@@ -28,7 +36,7 @@ def _arguments() -> argparse.Namespace:
         default="workloads",
         help=f"{', '.join(SECTIONS)}, or all; default: workloads",
     )
-    add("-w", "--workloads", type=among(WORKLOADS), default="all", help=", ".join(WORKLOADS))
+    add("-w", "--workloads", type=among(WORKLOADS), help=f"{', '.join(WORKLOADS)}, or all")
     add("-s", "--sizes", type=options.counts, help=f"elements, as 1001, 4K or 16M; default: {DEFAULT_SIZES}")
     add("-t", "--threads", type=options.counts, help="default: one, and all")
     add(
@@ -44,12 +52,27 @@ def _arguments() -> argparse.Namespace:
         default="fresh",
         help="fresh (the default), out, or all: whether a call makes its result or is given out=",
     )
-    add("--rounds", type=options.count, default=5, help="turns for each runner; the best counts (default: 5)")
+    add(
+        "--simd",
+        type=_simd_library,
+        dest="simd_library",
+        metavar="PATH",
+        help="a checkout of the Simd library, with its shared library built; its quantized add becomes a peer",
+    )
+    add("--rounds", type=options.count, default=5, help="turns for each runner; the median counts (default: 5)")
+    add(
+        "--no-precompile",
+        dest="precompile",
+        action="store_false",
+        help="skip the step that fills the compilers' disk caches, which only costs time if they are full",
+    )
     add("-o", "--output", type=Path, default=Path("build/benchmarks"), help="default: build/benchmarks")
     arguments, cores = parser.parse_args(), len(worker.cores())
     arguments.threads = sorted(arguments.threads or {1, cores})
     if arguments.threads[-1] > cores:
         parser.error(f"--threads: this process may use only {cores} cores")
+    if arguments.simd_library and "simd" not in arguments.runners:
+        arguments.runners.append("simd")
     return arguments
 
 
@@ -59,9 +82,11 @@ def main() -> int:
     given.output.mkdir(parents=True, exist_ok=True)
     records: list[Measurement] = []
     failures = []
-    worker.fill_caches(settings, given.threads)
+    if given.precompile:
+        worker.fill_caches(settings, given.threads)
     for threads in given.threads:
-        sections = [name for name in settings.sections if name != "startup" or threads == given.threads[-1]]
+        is_last = threads == given.threads[-1]
+        sections = [name for name in settings.sections if is_last or name not in FOR_ONE_THREAD_COUNT]
         measured, status = worker.measure(dataclasses.replace(settings, sections=sections), threads)
         records += measured
         if status:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import itertools
 import math
-import statistics
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from benchmarks import cliffs, runners
+from benchmarks import cliffs, fast_forms, idle, scaling
+from benchmarks.comparison import Grid, grouped, over_fastest_peer, ratio, size_label
 from benchmarks.records import Measurement
 from benchmarks.sections import BASICS
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import SMALLEST_TENSOR, WORKLOADS
 
-LARGE = 1_000_000
+_LARGE = 1_000_000  # beyond the nearer caches
+_1M, _400K = 1 << 20, 400 << 10
 _GROWTH_NOISE = 1.1  # a ratio of four times, each of them noisy
+_THREADS_NOISE = 0.95  # a small call runs the same code on any count of threads, and only noise tells them apart
+_IDLE_NOISE = 0.001  # the CPU time of the other threads is a difference of two clocks, read one after the other
 
 
 @dataclass(frozen=True)
@@ -44,27 +46,43 @@ class Bar:
 Ratios = tuple[str, Mapping[str, float | None], float, bool]
 
 
-def fastest_peer(record: Measurement) -> str | None:
-    return min((name for name in record.seconds if name in runners.PEERS), key=record.seconds.get, default=None)
+@dataclass(frozen=True)
+class _Speed:
+    """The least speed over a peer, or over the fastest if `peer` is None, for some workloads and sizes."""
+
+    name: str
+    workloads: Collection[str]
+    peer: str | None
+    limit: float
+    smallest: int = SMALLEST_TENSOR
+    largest: float = math.inf
+
+    def covers(self, record: Measurement) -> bool:
+        return record.workload in self.workloads and self.smallest <= record.size <= self.largest
+
+    def ratios(self, records: Sequence[Measurement]) -> Ratios:
+        speeds = {
+            _label(record): ratio(record, self.peer) if self.peer else over_fastest_peer(record)
+            for record in filter(self.covers, records)
+        }
+        return f"{self.name}: speed over {self.peer or 'the fastest peer'}", speeds, self.limit, True
 
 
-def ratio(record: Measurement, over: str | None, under: str = "eltc") -> float | None:
-    """One runner's time over another's, if both ran."""
-    seconds = record.seconds
-    return seconds[over] / seconds[under] if over in seconds and under in seconds else None
-
-
-def setting(record: Measurement) -> str:
-    threads = "1 thread" if record.threads == 1 else f"{record.threads} threads"
-    return f"{threads}, {'fresh results' if record.result == 'fresh' else 'out='}"
-
-
-def grouped(records: Sequence[Measurement]) -> dict[tuple[str, str], list[Measurement]]:
-    """By section and setting."""
-    groups = defaultdict(list)
-    for record in records:
-        groups[record.section, setting(record)].append(record)
-    return groups
+_ADD = _Speed("float32 add", ["add"], None, 0.9, smallest=1)
+_SPEEDS = (
+    _ADD,
+    _Speed("Quantized add, 4K to 1M", ["quantized_add"], "xnnpack", 1.5, largest=_1M),
+    _Speed("Quantized add, 4K to 1M", ["quantized_add"], "onnxruntime", 1.5, largest=_1M),
+    _Speed("Quantized add, 4K to 1M", ["quantized_add"], "simd", 1, largest=_1M),
+    _Speed("Quantized multiply", ["quantized_multiply"], "xnnpack", 0.95),
+    _Speed("Quantized sigmoid", ["quantized_sigmoid"], "xnnpack", 0.95),
+    _Speed("Dequantize", ["dequantize"], "xnnpack", 0.95),
+    _Speed("Quantize by the reciprocal", ["quantize_reciprocal"], "xnnpack", 0.95),
+    _Speed("Exact quantize, in cache", ["quantize"], "xnnpack", 0.7, largest=_LARGE - 1),
+    _Speed("Exact quantize, from 1M", ["quantize"], "xnnpack", 0.95, smallest=_LARGE),
+    _Speed("gelu, and quantized add with hardswish", ["gelu", "quantized_add_hardswish"], None, 0.8),
+)
+_ALL_ELSE = _Speed("Every other workload", WORKLOADS, None, 0.9)
 
 
 def _label(record: Measurement) -> str:
@@ -83,35 +101,62 @@ def _growth(records: Sequence[Measurement]) -> dict[str, float | None]:
     return growth
 
 
+def _export(records: Sequence[Measurement]) -> Ratios:
+    """The dynamic artifact of `image` is the README's, whose mean and std are arguments."""
+    costs = {_label(record): ratio(record, "eltc-dynamic") for record in records if record.workload == "image"}
+    return "The README's export: time over the JIT call's", costs, 1.5, False
+
+
 def _workloads(records: Sequence[Measurement]) -> Iterator[Ratios]:
-    large = {_label(record): record for record in records if record.size >= LARGE}
-    speeds = {label: ratio(record, fastest_peer(record)) for label, record in large.items()}
-    yield "Speed over the fastest peer, from 1M up", speeds, 0.95, True
-    by_workload = defaultdict(list)
-    for label, speed in speeds.items():
-        if speed:
-            by_workload[large[label].workload].append(speed)
-    if means := [statistics.geometric_mean(each) for each in by_workload.values()]:
-        yield "Its geometric mean", {f"{len(means)} workloads": statistics.geometric_mean(means)}, 1.5, True
-    shares = {k: ratio(r, "floor") for k, r in large.items() if WORKLOADS[r.workload].memory_bound}
-    yield "Share of the floor's speed, where memory-bound", shares, 0.9, True
-    for peer, limit in (("onnxruntime", 2), ("xnnpack", 1.5)):
-        speeds = {k: ratio(r, peer) for k, r in large.items() if r.workload == "quantized_add"}
-        yield f"Quantized add: speed over {peer}", speeds, limit, True
+    yield from (speed.ratios(records) for speed in _SPEEDS)
+    yield _ALL_ELSE.ratios([record for record in records if not any(speed.covers(record) for speed in _SPEEDS)])
+    means = Grid([record for record in records if record.size >= SMALLEST_TENSOR]).means_by_size()
+    yield "Geometric mean over the fastest peer", {f"at {size_label(k)}": v for k, v in means.items()}, 1.5, True
+    yield _export(records)
+    shares = {_label(r): ratio(r, "floor") for r in records if r.size >= _LARGE and WORKLOADS[r.workload].memory_bound}
+    yield "Share of the floor's speed, where memory-bound, from 1M", shares, 0.9, True
     costs = {_label(record): ratio(record, "eltc-dynamic", "eltc-fixed") for record in records}
     yield "Time with dynamic dimensions over fixed", costs, 1.2, False
     yield "Growth at 10 to 16 times the elements, over the floor's", _growth(records), _GROWTH_NOISE, False
 
 
+def _pause(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    yield _ADD.ratios(records)
+
+
 def _overhead(records: Sequence[Measurement]) -> Iterator[Ratios]:
-    costs = {record.workload: ratio(record, "eltc", "jax") for record in records}
-    yield "Time of a warm call on 16 elements over jax.jit's", costs, 1, False
+    seconds = {(record.workload, runner): value for record in records for runner, value in record.seconds.items()}
+    for way, key, limit in (
+        ("plain", ("add", "eltc"), 1),
+        ("with out=", ("add_out", "eltc"), 2),
+        ("with a Python number", ("add_number", "eltc"), 2),
+        ("from an artifact", ("add", "eltc-dynamic"), 2),
+    ):
+        if key in seconds and (plain_numpy := seconds.get(("add", "numpy"))):
+            yield f"An add of 16 elements, {way}: time over np.add's", {way: seconds[key] / plain_numpy}, limit, False
+
+
+def _threads(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    gains = {_label(record): ratio(record, scaling.ONE_THREAD) for record in records}
+    at_400k = [_label(record) for record in records if (record.workload, record.size) == ("quantized_add", _400K)]
+    yield "Quantized add at 400K: speed over one thread's", {label: gains[label] for label in at_400k}, 1.6, True
+    yield "Every size: speed over one thread's", gains, _THREADS_NOISE, True
+
+
+def _idle(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    shares = {_label(record): ratio(record, idle.USED, idle.WATCHED) for record in records}
+    yield "Share of a core in use, from 10 ms after the last call", shares, _IDLE_NOISE, False
+
+
+def _scales(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    shares = {r.workload: 1 - r.counts.get(fast_forms.NO_FAST_FORM, 0) / sum(r.counts.values()) for r in records}
+    yield "Share of calibrated scales that get a fast form", shares, 1, True
 
 
 def _basics(records: Sequence[Measurement]) -> Iterator[Ratios]:
-    for name, _, peer, limit in BASICS:
-        speeds = {_label(record): ratio(record, peer) for record in records if record.workload == name}
-        yield f"{name}: speed over {peer}", speeds, limit, True
+    for name, _, limit in BASICS:
+        yield _Speed(name, [name], "numpy", limit, smallest=1).ratios(records)
+    yield _export(records)
 
 
 def _cliffs(records: Sequence[Measurement]) -> Iterator[Ratios]:
@@ -140,7 +185,11 @@ def _startup(records: Sequence[Measurement]) -> Iterator[Ratios]:
 
 _JUDGES = {
     "workloads": _workloads,
+    "pause": _pause,
     "overhead": _overhead,
+    "threads": _threads,
+    "idle": _idle,
+    "scales": _scales,
     "basics": _basics,
     "cliffs": _cliffs,
     "startup": _startup,
@@ -152,6 +201,7 @@ def judge(records: Sequence[Measurement]) -> list[Bar]:
     return [
         Bar(name, where, known, limit, at_least)
         for (section, where), group in grouped(records).items()
+        if section in _JUDGES
         for name, ratios, limit, at_least in _JUDGES[section](group)
         if (known := {case: value for case, value in ratios.items() if value is not None})
     ]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import eltc
-from benchmarks import measure, timing
+from benchmarks import measure
 from benchmarks.records import Measurement, Settings
 from benchmarks.workloads import WORKLOADS, Workload, floats
 
@@ -54,17 +54,8 @@ def run(settings: Settings, threads: int) -> Iterator[Measurement]:
     families = [[_with_inner_axis(f, n) for n in _INNER_AXES] for f in ("bias", "row_offset", "to_planes")]
     families += [[_with_length(family, offset) for offset in _LENGTH_OFFSETS] for family in _FLAT]
     names = [name for name in settings.runners if name in _RUNNERS]
+    one_result = dataclasses.replace(settings, results=settings.results[:1])
     for family in families:
         for size in settings.sizes or [_SIZE]:
-            records, calls = {}, {}
-            for workload in family:
-                (case,) = measure.cases(workload, [size], threads, settings.results[:1])
-                record = records[workload.name] = measure.new_record("cliffs", case)
-                for name in names:
-                    for call in measure.checked_calls(name, case, record):
-                        calls[workload.name, name] = call
-            for (variant, name), seconds in timing.in_turns(calls, settings.rounds).items():
-                records[variant].seconds[name] = seconds
-            for record in records.values():
-                measure.report_progress(record)
-                yield record
+            cases = [case for workload in family for case in measure.cases(workload, [size], threads, one_result)]
+            yield from measure.together("cliffs", cases, names, settings.rounds)

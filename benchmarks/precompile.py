@@ -1,4 +1,4 @@
-"""Fills the disk caches of eltc and torch.compile on all cores at once, before anything is timed.
+"""Fills the disk caches of eltc, numba and torch.compile on all cores at once, before anything is timed.
 
 Compiles are half of a cold run, and a measuring process must do its own one after another.
 """
@@ -19,7 +19,7 @@ _WORTH_A_PROCESS = 4  # workloads
 
 
 def is_worthwhile(settings: Settings, thread_counts: Sequence[int]) -> bool:
-    is_long = "workloads" in settings.sections and len(settings.workloads) >= _WORTH_A_PROCESS
+    is_long = "workloads" in settings.sections and len(settings.workloads or WORKLOADS) >= _WORTH_A_PROCESS
     return is_long and len(thread_counts) > 1
 
 
@@ -31,11 +31,11 @@ def _call_once(runner: str, workload: Workload, sizes: Sequence[int], size: int,
 
 
 def run(settings: Settings, threads: int, part: int, parts: int) -> None:
-    """torch.compile's code depends on the thread count. eltc's does not, so each process takes a part."""
-    for number, workload in enumerate(map(WORKLOADS.__getitem__, settings.workloads)):
+    """The peers' code depends on the thread count. eltc's does not, so each process takes a part."""
+    for number, workload in enumerate(map(WORKLOADS.__getitem__, settings.workloads or WORKLOADS)):
         sizes = workload.sizes(settings.sizes)
         for runner in settings.runners:
-            if runner == "torch.compile":
+            if runner in ("numba", "torch.compile"):
                 _call_once(runner, workload, sizes, max(sizes), threads)
             elif runner.startswith("eltc") and number % parts == part:
                 for size in sizes:

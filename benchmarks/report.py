@@ -1,20 +1,17 @@
-"""A run as Markdown: the bars, the times, and who was left out."""
+"""A run as Markdown: the times, who was left out, the summary and the bars."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from benchmarks import bars
+from benchmarks import bars, comparison, scaling, summary
+from benchmarks.comparison import ratio
 from benchmarks.records import Measurement
 from benchmarks.runners import ALL
-from benchmarks.tables import microseconds, table
+from benchmarks.tables import factor, microseconds, table
 
 _MOST_MISSES = 6
-
-
-def _factor(value: float | None) -> str:
-    return "" if value is None else f"{value:.2f}"
 
 
 def _bar_row(bar: bars.Bar) -> list[str]:
@@ -24,7 +21,7 @@ def _bar_row(bar: bars.Bar) -> list[str]:
         bar.name,
         bar.setting,
         f"{'≥' if bar.at_least else '≤'} {bar.limit}",
-        _factor(worst),
+        f"{worst:.3g}",
         case,
         verdict,
     ]
@@ -40,24 +37,42 @@ def _misses(verdicts: Sequence[bars.Bar]) -> str:
     )
 
 
+def _steps(records: Sequence[Measurement]) -> str:
+    return table(["what", "µs"], [[k, microseconds(v)] for k, v in records[0].seconds.items()])
+
+
+def _counts(records: Sequence[Measurement]) -> str:
+    forms = sorted({form for record in records for form in record.counts})
+    rows = ([r.workload, *(str(r.counts.get(form, 0)) for form in forms)] for r in records)
+    return table(["quantized op", *forms], rows)
+
+
 def _times(records: Sequence[Measurement]) -> str:
-    if records[0].section == "startup":
-        return table(["step", "µs"], [[k, microseconds(v)] for k, v in records[0].seconds.items()])
     first = {name: i for i, name in enumerate(dict.fromkeys(record.workload for record in records))}
     rows = [
         {
             "workload": record.workload,
             "result": "×".join(map(str, record.shape)),
-            **{name: microseconds(record.seconds.get(name)) for name in ALL},
-            "fastest peer": bars.fastest_peer(record) or "",
-            "peer / eltc": _factor(bars.ratio(record, bars.fastest_peer(record))),
-            "floor / eltc": _factor(bars.ratio(record, "floor")),
-            "dynamic / fixed": _factor(bars.ratio(record, "eltc-dynamic", "eltc-fixed")),
+            "pause": microseconds(record.pause or None),
+            **{name: microseconds(record.seconds.get(name)) for name in (*ALL, scaling.ONE_THREAD)},
+            "fastest peer": comparison.fastest_peer(record) or "",
+            "peer / eltc": factor(comparison.over_fastest_peer(record)),
+            "floor / eltc": factor(ratio(record, "floor")),
+            "dynamic / fixed": factor(ratio(record, "eltc-dynamic", "eltc-fixed")),
+            "one thread / eltc": factor(ratio(record, scaling.ONE_THREAD)),
         }
         for record in sorted(records, key=lambda record: (first[record.workload], record.size))
     ]
     header = [column for column in rows[0] if any(row[column] for row in rows)]
     return table(header, [[row[column] for column in header] for row in rows])
+
+
+def _section(section: str, setting: str, records: Sequence[Measurement]) -> list[str]:
+    if section == "scales":
+        return ["## Scales: the arithmetic that each calibrated set gets", _counts(records)]
+    if section in ("startup", "idle"):
+        return [f"## {section.capitalize()}: {setting}", _steps(records)]
+    return [f"## {section.capitalize()}: {setting} (µs for the median call)", _times(records)]
 
 
 def _left_out(records: Sequence[Measurement]) -> str:
@@ -77,10 +92,12 @@ def _left_out(records: Sequence[Measurement]) -> str:
 
 def markdown(machine: Mapping[str, str], records: Sequence[Measurement], verdicts: Sequence[bars.Bar]) -> str:
     parts = ["# CPU benchmark", ", ".join(f"{name} {value}" for name, value in machine.items())]
-    for (section, setting), group in bars.grouped(records).items():
-        parts += [f"## {section.capitalize()}: {setting} (µs a call)", _times(group)]
+    for (section, setting), group in comparison.grouped(records).items():
+        parts += _section(section, setting, group)
     if left_out := _left_out(records):
         parts += ["## Left out", left_out]
+    if tables := list(summary.parts(records)):
+        parts += ["## Summary", "A ratio above 1 means that eltc is faster.", *tables]
     if verdicts:
         header = ["bar", "setting", "limit", "worst", "where", "verdict"]
         parts += ["## Bars", table(header, map(_bar_row, verdicts)), _misses(verdicts)]

@@ -2,42 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
-from benchmarks import cliffs, startup
-from benchmarks.measure import measure
+from benchmarks import alignment, cliffs, fast_forms, idle, measure, overhead, runners, scaling, startup
 from benchmarks.records import Measurement, Settings
+from benchmarks.runners.case import Case
 from benchmarks.workloads import FULL_HD, WORKLOADS
 
-# A workload, its sizes, the peer, and the least speed over that peer's.
-BASICS = (
-    ("image", [FULL_HD], "numpy", 10),
-    ("add", [1 << 20, 1 << 24], "numpy", 1),
-    ("quantized_add", [1 << 20], "onnxruntime", 1),
-)
+# A workload, its sizes, and the least speed over NumPy's.
+BASICS = (("image", [FULL_HD], 10), ("add", [1 << 20, 1 << 24], 1))
+
+
+def _cases(names: Sequence[str], settings: Settings, threads: int, offset: int = 0) -> Iterator[Case]:
+    for workload in map(WORKLOADS.__getitem__, settings.workloads or names):
+        yield from measure.cases(workload, workload.sizes(settings.sizes), threads, settings, offset)
+
+
+def _eltc_and_peers(settings: Settings) -> list[str]:
+    return [name for name in settings.runners if name == "eltc" or name in runners.PEERS]
 
 
 def _workloads(settings: Settings, threads: int) -> Iterator[Measurement]:
-    for workload in map(WORKLOADS.__getitem__, settings.workloads):
-        sizes = workload.sizes(settings.sizes)
-        yield from measure("workloads", workload, sizes, settings.runners, threads, settings)
+    for case in _cases(list(WORKLOADS), settings, threads):
+        yield from measure.together("workloads", [case], settings.runners, settings.rounds)
 
 
-def _overhead(settings: Settings, threads: int) -> Iterator[Measurement]:
-    names = [name for name in settings.runners if name in ("eltc", "eltc-dynamic", "numpy", "jax")]
-    for name in ("add", "clip", "quantize", "quantized_add"):
-        yield from measure("overhead", WORKLOADS[name], [16], names, threads, settings)
+def _pause(settings: Settings, threads: int) -> Iterator[Measurement]:
+    for case in _cases(["add", "quantized_add"], settings, threads):
+        yield from measure.together("pause", [case], _eltc_and_peers(settings), settings.rounds, paused=True)
+
+
+def _unaligned(settings: Settings, threads: int) -> Iterator[Measurement]:
+    for case in _cases(["add", "quantize", "quantized_add"], settings, threads, alignment.USUAL_OFFSET):
+        yield from measure.together("unaligned", [case], _eltc_and_peers(settings), settings.rounds)
 
 
 def _basics(settings: Settings, threads: int) -> Iterator[Measurement]:
-    for name, sizes, peer, _ in BASICS:
-        yield from measure("basics", WORKLOADS[name], settings.sizes or sizes, ["eltc", peer], threads, settings)
+    for name, sizes, _ in BASICS:
+        for case in measure.cases(WORKLOADS[name], settings.sizes or sizes, threads, settings):
+            yield from measure.together("basics", [case], ["eltc", "eltc-dynamic", "numpy"], settings.rounds)
 
 
 SECTIONS: dict[str, Callable[[Settings, int], Iterator[Measurement]]] = {
     "workloads": _workloads,
-    "overhead": _overhead,
+    "pause": _pause,
+    "unaligned": _unaligned,
+    "overhead": overhead.run,
+    "threads": scaling.run,
+    "idle": idle.run,
+    "scales": fast_forms.run,
     "basics": _basics,
     "cliffs": cliffs.run,
     "startup": startup.run,
 }
+FOR_ONE_THREAD_COUNT = ("scales", "startup")  # the count makes no difference to them

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -76,5 +77,5 @@ def run(settings: Settings, threads: int) -> Iterator[Measurement]:
     for _ in range(min(settings.rounds, _MOST_ROUNDS)):
         with tempfile.TemporaryDirectory() as folder:
             rounds.append(_round(Path(folder)))
-    best = {name: min(each[name] for each in rounds) for name in rounds[0]}
-    yield Measurement("startup", "clip", 4096, threads, seconds=best)
+    medians = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
+    yield Measurement("startup", "clip", 4096, threads, seconds=medians)

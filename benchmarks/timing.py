@@ -1,22 +1,30 @@
-"""Times several calls in turns, so that a noisy spell falls on all of them alike."""
+"""Times several calls in turns, so that a noisy spell falls on all of them alike, and takes medians."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
+import itertools
 import math
 import threading
 import time
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from pathlib import Path
+from statistics import median
 from typing import TypeVar
 
 K = TypeVar("K", bound=Hashable)
+Timer = Callable[[int], float]  # makes so many calls, and gives the seconds for each
+Turn = Callable[[], float]  # gives the seconds of its median call
 
+SHORTEST_PAUSE_SECONDS = 0.01
+_PAUSES_IN_A_TURN = 3
 _TURN_SECONDS = 0.003
+_BATCH_SECONDS = 20e-6  # reading the clock is lost in a batch this long
 _LONG_CALL_SECONDS = 0.02  # waking threads and filling caches are lost in a call this long
 _LONGEST_SPIN_SECONDS = 0.25
-_HOPELESS = 3  # times the best rival: more turns would not change who is the fastest
+_FEWEST_TURNS = 3  # for a median that one bad turn cannot move
+_HOPELESS = 2  # times the best rival: more turns would not change who is the fastest
 _TASKS = Path("/proc/self/task")
 
 
@@ -39,38 +47,82 @@ def wait_for_idle_workers() -> None:
         time.sleep(0.001)
 
 
-def _mean_seconds(call: Callable[[], object], count: int) -> float:
-    start = time.perf_counter()
-    for _ in range(count):
-        call()
-    return (time.perf_counter() - start) / count
+def timer_of(call: Callable[[], object]) -> Timer:
+    def timer(count: int) -> float:
+        calls = itertools.repeat(None, count)
+        start = time.perf_counter()
+        for _ in calls:
+            call()
+        return (time.perf_counter() - start) / count
+
+    return timer
 
 
-def _turn(call: Callable[[], object]) -> float:
-    wait_for_idle_workers()
-    first = _mean_seconds(call, 1)
-    if first > _LONG_CALL_SECONDS:
-        return first
-    warm = _mean_seconds(call, 1)
-    return warm if warm > _TURN_SECONDS else _mean_seconds(call, math.ceil(_TURN_SECONDS / warm))
+def warm_turn(timer: Timer) -> Turn:
+    """Calls that follow one another at once. Those too short for the clock are timed in batches."""
+
+    def turn() -> float:
+        wait_for_idle_workers()
+        if (first := timer(1)) > _LONG_CALL_SECONDS:
+            return first
+        if (warm := timer(1)) > _TURN_SECONDS:
+            return warm
+        if warm < _BATCH_SECONDS:  # then much of that reading was the clock's own cost
+            warm = timer(math.ceil(_BATCH_SECONDS / warm))
+        batch = math.ceil(_BATCH_SECONDS / warm)
+        return median(timer(batch) for _ in range(math.ceil(_TURN_SECONDS / (batch * warm))))
+
+    return turn
 
 
-def in_turns(calls: Mapping[K, Callable[[], object]], rounds: int, rivals: Collection[K] = ()) -> dict[K, float]:
-    """The seconds per call in each one's best turn.
+def paused_turn(timer: Timer, pause: float) -> Turn:
+    """Single calls, each `pause` seconds after the last."""
 
-    A long call gets fewer turns, but two at least, unless it is one of `rivals` and far behind the others.
+    def after_a_pause() -> float:
+        time.sleep(pause)
+        return timer(1)
+
+    def turn() -> float:
+        wait_for_idle_workers()
+        count = 1 if timer(1) > _LONG_CALL_SECONDS else _PAUSES_IN_A_TURN
+        return median(after_a_pause() for _ in range(count))
+
+    return turn
+
+
+def pause_for(timers: Iterable[Timer]) -> float:
+    """One pause for all of these, which outlasts the longest that any of their threads spin."""
+    pause = SHORTEST_PAUSE_SECONDS
+    for timer in timers:
+        wait_for_idle_workers()
+        timer(1)
+        start = time.perf_counter()
+        wait_for_idle_workers()
+        pause = max(pause, 1.25 * (time.perf_counter() - start))
+    return pause
+
+
+def in_turns(turns: Mapping[K, Turn], rounds: int, rivals: Collection[K] = ()) -> dict[K, float]:
+    """The seconds of each one's median turn.
+
+    A long call gets fewer turns. So does one of `rivals` whose best turn is far behind another's median.
     """
-    best = dict.fromkeys(calls, math.inf)
-    order = list(calls)
+    seconds: dict[K, list[float]] = {key: [] for key in turns}
+
+    def needs_more(key: K) -> bool:
+        done, best = len(seconds[key]), min(seconds[key])
+        is_trusted = done > 1 or best > _LONG_CALL_SECONDS
+        if key in rivals and is_trusted and best > _HOPELESS * min(median(seconds[rival]) for rival in rivals):
+            return False
+        return done < _FEWEST_TURNS or best * done < _LONG_CALL_SECONDS * rounds
+
+    order = list(turns)
     gc.disable()
     try:
-        for done in range(1, rounds + 1):
+        for _ in range(rounds):
             for key in order:
-                best[key] = min(best[key], _turn(calls[key]))
-            limit = max(_HOPELESS * min((best[key] for key in rivals), default=0), _LONG_CALL_SECONDS)
-            order = [key for key in reversed(order) if key not in rivals or best[key] <= limit]
-            if done > 1:
-                order = [key for key in order if best[key] * done < _LONG_CALL_SECONDS * rounds]
+                seconds[key].append(turns[key]())
+            order = [key for key in reversed(order) if needs_more(key)]
     finally:
         gc.enable()
-    return best
+    return {key: median(each) for key, each in seconds.items()}

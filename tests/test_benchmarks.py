@@ -1,5 +1,6 @@
 """The benchmarks run and check what they time. No test here asserts a speed."""
 
+import itertools
 import json
 import runpy
 import subprocess
@@ -45,6 +46,98 @@ def test_the_cpu_benchmark_writes_its_three_files(run_module, tmp_path):
     ]
     assert "| quantized_add " in (tmp_path / "results.md").read_text(encoding="utf-8")
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_sections_on_calls_and_threads_give_their_bars(run_module, tmp_path):
+    from benchmarks.worker import cores
+
+    threads = min(len(cores()), 2)
+    flags = ["-w", "add", "-s", "1001", "-t", threads, "-r", "eltc,numpy", "--rounds", "1"]
+    run_module("benchmarks", "--sections", "pause,unaligned,overhead,threads,idle", *flags, "-o", tmp_path)
+    results = json.loads((tmp_path / "results.json").read_text())
+    expected = {("pause", True), ("unaligned", False), ("overhead", False), ("overhead", True), ("idle", False)}
+    expected |= {("threads", False), ("threads", True)} if threads > 1 else set()
+    assert {(m["section"], m["pause"] > 0) for m in results["measurements"] if len(m["seconds"]) == 2} == expected
+    judged = "\n".join(bar["name"] for bar in results["bars"])
+    assert all(words in judged for words in ("float32 add", "with out=", "with a Python number", "after the last call"))
+
+
+def test_a_simd_checkout_needs_a_built_library(tmp_path):
+    from benchmarks.runners.simd_peer import library_in
+
+    with pytest.raises(FileNotFoundError, match="does not build Simd"):
+        library_in(tmp_path)
+    (library := tmp_path / "build" / "libSimd.so").parent.mkdir()
+    library.touch()
+    assert library_in(tmp_path) == library.resolve()
+
+
+@pytest.mark.parametrize("offset", [0, 16])
+def test_inputs_and_out_have_the_alignment_asked_for(offset):
+    from benchmarks import measure
+    from benchmarks.records import Settings
+    from benchmarks.workloads import WORKLOADS
+
+    settings = Settings([], None, None, [], ["out"], 1)
+    for workload in WORKLOADS.values():
+        (case,) = measure.cases(workload, [1001], 1, settings, offset)
+        assert {array.ctypes.data % 64 for array in (*case.arrays, case.out)} == {offset}, workload.name
+
+
+def test_the_median_counts_and_not_the_best():
+    from benchmarks import timing
+
+    calls = itertools.cycle([1e-4, 1e-4, 5e-5, 1e-4, 9e-4])
+    assert timing.warm_turn(lambda count: next(calls))() == 1e-4
+    turns = {"lucky once": iter([4e-6, 1e-6, 5e-6]).__next__, "steady": lambda: 3e-6}
+    assert timing.in_turns(turns, 3) == {"lucky once": 4e-6, "steady": 3e-6}
+
+
+@pytest.mark.parametrize(
+    ("workload", "size", "limits"),
+    [
+        ("add", 16, [0.9]),
+        ("quantized_add", 1 << 20, [1.5, 1.5, 1]),
+        ("quantized_add", 1 << 24, [0.9]),
+        ("quantized_sigmoid", 4096, [0.95]),
+        ("quantize", 409_600, [0.7]),
+        ("quantize", 1 << 20, [0.95]),
+        ("gelu", 4096, [0.8]),
+        ("power", 4096, [0.9]),
+        ("power", 1001, []),
+    ],
+)
+def test_each_case_is_held_to_its_own_bars(workload, size, limits):
+    from benchmarks import bars
+    from benchmarks.records import Measurement
+
+    seconds = {"eltc": 100, "xnnpack": 85, "onnxruntime": 200, "simd": 110}
+    verdicts = bars.judge([Measurement("workloads", workload, size, 1, seconds=seconds)])
+    own = [bar for bar in verdicts if not bar.name.startswith("Geometric mean")]
+    assert [bar.limit for bar in own] == limits
+    assert [bar.met for bar in own[:1]] == [limit < 0.85 for limit in limits[:1]]
+
+
+def test_the_summary_has_each_size_and_its_mean():
+    from benchmarks import summary
+    from benchmarks.records import Measurement
+
+    records = [
+        Measurement("workloads", workload, size, 1, seconds={"eltc": 1, "numpy": 20, "jax": speed})
+        for workload, size, speed in [("add", 16, 0.1), ("add", 4096, 1), ("add", 409_600, 4), ("gelu", 4096, 9)]
+    ]
+    lines = " ".join("\n".join(summary.parts(records)).split())
+    assert "| Workload | 4K | 400K | Mean |" in lines
+    assert "| `add` | 1.00 | 4.00 | 2.00 | jax |" in lines
+    assert "| Geometric mean | 3.00 | 4.00 | 3.46 |" in lines
+    assert "| `add` | 0.10 | 0.10 | jax |" in lines
+
+
+def test_fast_forms_are_read_from_explain():
+    from benchmarks.fast_forms import NO_FAST_FORM, count_forms, form_in
+
+    assert form_in("add on cpu\ndispatches: 1") == NO_FAST_FORM
+    assert count_forms("add", with_relu=True, sets=2, size=1 << 20) == {"fixed point": 2}
 
 
 def test_the_checks_notice_wrong_results():

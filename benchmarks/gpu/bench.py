@@ -42,7 +42,8 @@ def _timed(calls: Calls, queued: int, rounds: int) -> dict[str, float]:
     batches = {name: functools.partial(batch, *pair) for name, pair in calls.items()}
     for warm_up in batches.values():
         warm_up()
-    return {name: seconds / queued for name, seconds in timing.in_turns(batches, rounds).items()}
+    turns = {name: timing.warm_turn(timing.timer_of(call)) for name, call in batches.items()}
+    return {name: seconds / queued for name, seconds in timing.in_turns(turns, rounds).items()}
 
 
 def _checked_calls(folder: Path, name: str, size: int, device: Device, wrong: list[str]) -> Calls:

@@ -25,9 +25,11 @@ _PEERS = {
     "onnxruntime": "onnxruntime_peer.prepare",
     "opencv": "opencv_peer.prepare",
     "xnnpack": "xnnpack_peer.prepare",
+    "simd": "simd_peer.prepare",
 }
 PEERS = tuple(_PEERS)
 ALL = (*_OWN, *_PEERS)
+READY_AT_ONCE = ("numpy", "numexpr", "torch", "opencv")  # their first call compiles nothing, and sets nothing up
 EXACT = ("eltc", "eltc-v3", "eltc-dynamic", "eltc-fixed")
 
 

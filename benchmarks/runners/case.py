@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from benchmarks.timing import Timer
 from benchmarks.workloads import Workload
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ class Case:
     arrays: list[np.ndarray]
     expected: np.ndarray
     out: np.ndarray | None  # None for a fresh result
+    simd_library: str | None = None
 
     def destination(self) -> np.ndarray:
         """For code that always writes to an array that it is given."""
@@ -46,6 +48,7 @@ class Call(NamedTuple):
 
     run: Callable[[], Any]
     read: Callable[[Any], np.ndarray] = np.asarray
+    timer: Timer | None = None  # for a runner that times its own calls, in place of timing `run` from Python
 
 
 def written_for(workload: Workload, formulas: Mapping[str, T], otherwise: str = "it cannot express this") -> T:
