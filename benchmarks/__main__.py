@@ -14,14 +14,15 @@ from pathlib import Path
 from benchmarks import bars, chart, machine, options, report, runners, worker
 from benchmarks.records import Measurement, Settings
 from benchmarks.runners import simd_peer
+from benchmarks.runners.case import Unsupported
 from benchmarks.sections import FOR_ONE_THREAD_COUNT, SECTIONS
 from benchmarks.workloads import DEFAULT_SIZES, WORKLOADS
 
 
 def _simd_library(checkout: str) -> str:
     try:
-        return str(simd_peer.library_in(Path(checkout)))
-    except FileNotFoundError as error:
+        return str(simd_peer.build(Path(checkout), Path("build/simd")))
+    except Unsupported as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
@@ -57,7 +58,7 @@ def _arguments() -> argparse.Namespace:
         type=_simd_library,
         dest="simd_library",
         metavar="PATH",
-        help="a checkout of the Simd library, with its shared library built; its quantized add becomes a peer",
+        help="a checkout of the Simd library; its quantized add is built in build/simd, and becomes a peer",
     )
     add("--rounds", type=options.count, default=5, help="turns for each runner; the median counts (default: 5)")
     add(

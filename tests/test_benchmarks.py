@@ -62,14 +62,11 @@ def test_the_sections_on_calls_and_threads_give_their_bars(run_module, tmp_path)
     assert all(words in judged for words in ("float32 add", "with out=", "with a Python number", "after the last call"))
 
 
-def test_a_simd_checkout_needs_a_built_library(tmp_path):
-    from benchmarks.runners.simd_peer import library_in
+def test_a_folder_that_is_no_simd_checkout_is_refused(tmp_path):
+    from benchmarks.runners import simd_peer
 
-    with pytest.raises(FileNotFoundError, match="does not build Simd"):
-        library_in(tmp_path)
-    (library := tmp_path / "build" / "libSimd.so").parent.mkdir()
-    library.touch()
-    assert library_in(tmp_path) == library.resolve()
+    with pytest.raises(simd_peer.Unsupported, match=r"not a checkout of Simd.*SimdBaseSynetQuantizedAdd\.cpp"):
+        simd_peer.build(tmp_path, tmp_path / "build")
 
 
 @pytest.mark.parametrize("offset", [0, 16])
