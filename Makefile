@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint fuzz bench
+.PHONY: demo test lint sanitize fuzz bench launcher
 
 demo: $(VENV)/examples.installed
 	$(BIN)/python examples/image_to_int8.py $(if $(PHOTO),"$$PHOTO")
 
-test: $(VENV)/dev.installed
+test: $(VENV)/dev.installed launcher
 	$(BIN)/python -m pytest -n auto --dist worksteal
 
 lint: $(VENV)/dev.installed
@@ -16,11 +16,19 @@ lint: $(VENV)/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-fuzz: $(VENV)/dev.installed
+sanitize: $(VENV)/dev.installed
+	tools/sanitize.sh $(BIN)/python address
+	tools/sanitize.sh $(BIN)/python thread
+
+fuzz: $(VENV)/dev.installed launcher
 	ELTC_FUZZ_EXAMPLES=$(or $(EXAMPLES),500) ELTC_FUZZ_SEED=$(or $(SEED),1) $(BIN)/python -m pytest -n 2 tests/test_fuzz.py
 
 bench: $(VENV)/bench.installed
 	$(BIN)/python -m benchmarks
+
+# Builds the C launcher again after a change, with warnings as errors. Without a C compiler, its tests are skipped.
+launcher: $(VENV)/dev.installed
+	if command -v $(CC) >/dev/null; then $(BIN)/python hatch_build.py; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

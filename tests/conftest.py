@@ -8,9 +8,13 @@ import pytest
 # Tests keep their compiled code beside the checkout, where later runs find it, and out of the user's cache.
 os.environ["ELTC_CACHE_DIR"] = os.environ.get("ELTC_TEST_CACHE_DIR", str(Path(__file__).parent.parent / ".eltc_cache"))
 os.environ.pop("ELTC_TARGET", None)
+os.environ.pop("ELTC_EXECUTOR", None)
+os.environ.pop("ELTC_NUM_THREADS", None)
+os.environ.pop("OMP_NUM_THREADS", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every script that a test starts compiles all of eltc again
 
 from eltc.compiler import iree
+from eltc.runtime import launcher
 from eltc.runtime import vulkan as vulkan_runtime
 from support.effort import EXHAUSTIVE
 
@@ -25,6 +29,21 @@ def vulkan():
 @pytest.fixture(params=["cpu", "vulkan"])
 def target(request):
     return request.getfixturevalue("vulkan") if request.param == "vulkan" else "cpu"
+
+
+@pytest.fixture
+def native(monkeypatch):
+    if launcher.WHY_UNAVAILABLE:
+        pytest.skip(launcher.WHY_UNAVAILABLE)
+    monkeypatch.setenv("ELTC_EXECUTOR", "native")
+
+
+@pytest.fixture(params=["native", "iree"])
+def executor(request, monkeypatch):
+    if request.param == "native":
+        request.getfixturevalue("native")
+    monkeypatch.setenv("ELTC_EXECUTOR", request.param)
+    return request.param
 
 
 @pytest.fixture

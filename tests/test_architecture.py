@@ -11,9 +11,9 @@ import eltc
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    """Imports inside functions and for type checkers count too."""
+    """Imports inside functions and for type checkers count too. A C extension looks like its own package."""
     graph = grimp.build_graph("eltc", cache_dir=None)
-    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    imports = {module: graph.find_modules_directly_imported_by(module) - {module} for module in graph.modules}
     assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(imports) > 100
 
 

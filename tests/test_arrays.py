@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import eltc
-from eltc.runtime.arrays import addresses
 from support.arrays import assert_same, ordinary
 
 rng = np.random.default_rng(0)
@@ -59,12 +58,6 @@ def test_a_read_only_memory_map_is_read_in_place(tmp_path):
     mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
     assert_same(twice(mapped), x + x)
     assert "copies: 0" in twice.explain(mapped)
-
-
-def test_addresses_are_numpys():
-    x = np.zeros((5, 7))
-    for view in (x, x[2:, ::-1], x[3, 4, ...], x.view(np.matrix)):
-        assert addresses(view) == (view.ctypes.data,)
 
 
 def test_dlpack_and_array_likes():
@@ -131,6 +124,53 @@ def test_several_outs_that_are_the_inputs(side, target):
     assert_same((a, b), right)
 
 
+def _peak_bytes(call):
+    call()
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def test_several_results_are_written_over_their_inputs(executor):
+    def adam(p, m, v, g):
+        m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
+        return p - 0.01 * m / (np.sqrt(v) + 1e-8), m, v
+
+    kernel, (p, m, v, g) = eltc.jit(adam), (abs(ordinary(rng, "float32", 100_003)) for _ in range(4))
+    right = adam(*adam(p, m, v, g), g)
+    assert _peak_bytes(lambda: kernel(p, m, v, g, out=(p, m, v))) < p.nbytes / 4
+    assert_same((p, m, v), right)
+    assert "copies: 0" in kernel.explain(p, m, v, g, out=(p, m, v))
+
+
+@pytest.mark.parametrize("key", [np.s_[5:-7, 3:-9], np.s_[:, 4], np.s_[::-1, ::2]], ids=["crop", "column", "stepped"])
+def test_a_crop_or_a_column_is_written_in_place(key, executor):
+    whole = ordinary(rng, "float32", (30_000, 60))
+    x, right = ordinary(rng, "float32", whole[key].shape), whole.copy()
+    right[key] = x + x
+    assert _peak_bytes(lambda: twice(x, out=whole[key])) < x.nbytes / 4
+    assert_same(whole, right)
+    assert "copies: 0" in twice.explain(x, out=whole[key])
+
+
+def test_explain_counts_the_copy_to_an_out_that_overlaps():
+    x = np.ones(100, "f4")
+    assert "copies: 1\n  result 0, to out, because it overlaps" in twice.explain(x[:-1], out=x[1:])
+
+
+def test_outs_that_share_memory_are_refused(target):
+    x, out = np.ones(8, "f4"), np.zeros(9, "f4")
+    both = eltc.jit(lambda x: (x + 1, x + 2), target=target)
+    both(x, out=(out[:8], np.zeros(9, "f4")[:8]))
+    out[:] = 0
+    for second in (out[:8], out[1:]):
+        with pytest.raises(eltc.ArgumentError, match=r"out\[0\] and out\[1\] share memory"):
+            both(x, out=(out[:8], second))
+    assert not out.any()
+
+
 def test_a_refused_call_leaves_out_untouched():
     x, out = np.ones(5, "i1"), np.full(5, 7, "i1")
     eltc.add(x, 6, out=out)
@@ -138,7 +178,7 @@ def test_a_refused_call_leaves_out_untouched():
         (eltc.ArgumentError, "does not fit", (x, 300), out),
         (eltc.ShapeError, "out has shape", (x[:4], 1), out),
         (eltc.DTypeError, "out is int8, but the result is float64", (x, 1.5), out),
-        (eltc.ArgumentError, "2 arrays", (x, 1), (out, out)),
+        (eltc.ArgumentError, "2 arrays", (x, 1), (out, out.copy())),
         (eltc.ArgumentError, "read-only", (x, 1), _read_only(out)),
         (eltc.ArgumentError, "out is a list", (x, 1), [0] * 5),
     ]:

@@ -32,18 +32,41 @@ def _tool(name):
     return name
 
 
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
+def _install(folder, **environment):
     """A folder in which the wheel is unpacked."""
-    folder = tmp_path_factory.mktemp("wheel")
     subprocess.run(
         [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder],
         cwd=ROOT,
+        env=os.environ | environment,
         check=True,
         capture_output=True,
     )
     shutil.unpack_archive(next(folder.glob("*.whl")), folder / "site", "zip")
     return folder / "site"
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    return _install(tmp_path_factory.mktemp("wheel"))
+
+
+def _executor_lines(site):
+    code = "import eltc, numpy as np; x = np.ones(10**6); assert eltc.add(x, x).sum() == 2e6; eltc.add.explain(x, x)"
+    commands = [sys.executable, "-c", code], [sys.executable, "-m", "eltc", "targets"]
+    outputs = (
+        subprocess.check_output(each, cwd=site, text=True, env=os.environ | {"COLUMNS": "200"}) for each in commands
+    )
+    return [line.partition("executor: ")[2] for text in outputs for line in text.splitlines() if "executor: " in line]
+
+
+def test_the_wheel_has_the_launcher(installed, native):
+    assert _executor_lines(installed) == ["native, because the C launcher is built"] * 2
+
+
+def test_without_a_c_compiler_the_install_works_and_says_so(tmp_path):
+    lines = _executor_lines(_install(tmp_path, CC="no-such-compiler"))
+    assert len(lines) == 2 and all(line.startswith("iree, because") and "no C compiler" in line for line in lines)
+    assert next(tmp_path.glob("*.whl")).name.endswith("-none-any.whl")
 
 
 def test_the_wheel_has_its_templates_and_targets(installed):

@@ -12,7 +12,7 @@ import eltc
 from eltc.base import dtypes
 from eltc.ops import OPS
 from support import matrix
-from support.arrays import assert_same, ordinary
+from support.arrays import assert_same, on_each_executor, ordinary
 from support.effort import EXHAUSTIVE
 
 EXAMPLES = int(os.environ.get("ELTC_FUZZ_EXAMPLES", "12" if EXHAUSTIVE else "4"))
@@ -149,7 +149,7 @@ def _broadcasts_from_a_dynamic_one(export, arrays):
     )
 
 
-def _run_exported(kernel, arrays, pick, target):
+def _exported(kernel, arrays, pick, target):
     """Ahead of time, with as many of some lengths as names as the graph allows. With none, it must work."""
     named = [n for n in LENGTHS[1:] if pick.random() < 0.6]
     while named:
@@ -160,7 +160,7 @@ def _run_exported(kernel, arrays, pick, target):
             assert re.search(r"has shape \(.*\bn\d+", str(error))
         named.pop(pick.randrange(len(named)))
     note(f"exported: {_signatures(arrays, named)}")
-    return eltc.compile(kernel.export(*_signatures(arrays, named)), target=target)["function"](*arrays)
+    return eltc.compile(kernel.export(*_signatures(arrays, named)), target=target)["function"]
 
 
 # A compilation takes a second, which is too long to shrink a failure; its notes describe the case.
@@ -176,5 +176,5 @@ def _run_exported(kernel, arrays, pick, target):
 def test_random_graphs(target, number):
     pick = random.Random(number)
     kernel, arrays = _case(pick)
-    results = _run_exported(kernel, arrays, pick, target) if pick.random() < 0.35 else kernel(*arrays, target=target)
-    assert_same(results, kernel.reference(*arrays))
+    function = _exported(kernel, arrays, pick, target) if pick.random() < 0.35 else kernel.with_options(target=target)
+    assert_same(on_each_executor(lambda: function(*arrays)), kernel.reference(*arrays))

@@ -6,7 +6,6 @@ import pickle
 import signal
 import subprocess
 import sys
-import textwrap
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,26 +15,14 @@ import numpy as np
 import pytest
 
 import eltc
-from eltc.runtime.cpu.team import Team
 from support.arrays import assert_same
-
-PRELUDE = "import os, sys, numpy as np, eltc\nx = np.arange(8_000_000, dtype='f4')\n"
+from support.effort import EXHAUSTIVE
+from support.scripts import PRELUDE, run_script
 
 
 @eltc.jit
 def affine(x, k):
     return x * k + 1
-
-
-def run_script(tmp_path, body, **environment):
-    """Its output. It must end with status 0 and a silent stderr."""
-    script = tmp_path / "script.py"
-    script.write_text(PRELUDE + textwrap.dedent(body))
-    done = subprocess.run(
-        [sys.executable, script], capture_output=True, text=True, timeout=240, env=os.environ | environment
-    )
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
 
 
 @pytest.mark.exhaustive(target="vulkan")
@@ -52,7 +39,7 @@ def test_threads_share_a_kernel_from_its_first_call(compilations, target):
     assert len(compilations) <= 2  # small and streamed results may have their own code
 
 
-def test_the_gil_is_released_while_a_kernel_runs():
+def test_the_gil_is_released_while_a_kernel_runs(executor):
     x, out = np.ones(30_000_000, "f4"), np.zeros(30_000_000, "f4")
     affine(x, 0.0, out=out)
     worker = threading.Thread(target=lambda: [affine(x, float(k), out=out) for k in range(1, 30)])
@@ -75,7 +62,7 @@ def test_kernels_pickle():
         assert_same(copy.reference(x, 2.0), kernel.reference(x, 2.0))
 
 
-def test_fork_and_each_start_method(tmp_path):
+def test_fork_and_each_start_method(tmp_path, executor):
     body = """
         import multiprocessing
 
@@ -136,33 +123,109 @@ def test_an_idle_device_takes_no_time_from_other_work(tmp_path, vulkan):
     assert int(run_script(tmp_path, body)) <= 1
 
 
-@pytest.mark.exhaustive
-def test_memory_stays_flat(tmp_path):
-    body = """
+def test_memory_stays_flat(tmp_path, executor):
+    body = f"""
         def resident():
             return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
         def calls(lengths):
-            for i, n in enumerate(lengths):
-                eltc.multiply(x[:n], float(i))
+            for n in lengths:
+                for k in range(10):
+                    eltc.multiply(x[:n], float(k))
 
-        calls(range(2, 5000, 5))
+        calls(range(2, 52_000, 25))  # fills every cache
         before = resident()
-        calls([16, 5000] * 50_000)
-        calls(range(2, 10_002))
+        calls(range(2, 50_002, {1 if EXHAUSTIVE else 17}))
         print(resident() - before)
     """
-    assert int(run_script(tmp_path, body)) < 4 << 20
+    assert int(run_script(tmp_path, body)) < 3 << 20
 
 
-def test_the_thread_count(monkeypatch):
-    large, small = np.zeros(8_000_000, "f4"), np.zeros(1000, "f4")
-    monkeypatch.setenv("ELTC_NUM_THREADS", "3")
-    assert "threads: 3" in affine.explain(large, 2.0) and "threads: 1" in affine.explain(small, 2.0)
-    assert (eltc.jit(affine)(large, 2.0) == 1).all()
-    monkeypatch.setenv("ELTC_NUM_THREADS", "many")
-    with pytest.raises(eltc.ArgumentError, match="ELTC_NUM_THREADS is 'many'"):
-        eltc.jit(affine)(large, 2.0)
+@pytest.mark.parametrize("target", ["cpu", "vulkan"], indirect=True)
+def test_exit_while_daemon_threads_call(tmp_path, target, executor):
+    body = """
+        import threading, time
+
+        def loop(a):
+            while True:
+                eltc.add(a, a)
+
+        for a in (x[:16], x[:100_000], x):
+            eltc.add(a, a)
+            threading.Thread(target=loop, args=[a], daemon=True).start()
+        time.sleep(0.1)
+    """
+    run_script(tmp_path, body, ELTC_TARGET=target, ELTC_NUM_THREADS="2")
+
+
+def test_fork_at_any_moment(tmp_path, executor):
+    body = """
+        import threading, time
+
+        def is_right(n):
+            return np.array_equal(eltc.add(x[:n], x[:n]), 2 * x[:n])
+
+        def loop():
+            while True:
+                for n in (16, 100_000, 2_000_000):
+                    eltc.add(x[:n], x[:n])
+
+        assert is_right(16) and is_right(2_000_000)
+        for _ in range(2):
+            threading.Thread(target=loop, daemon=True).start()
+        for i in range(25):
+            time.sleep(i / 5000)
+            if (child := os.fork()) == 0:
+                os._exit(not (is_right(2_000_000) and is_right(100_000) and is_right(77)))
+            assert os.waitpid(child, 0)[1] == 0
+    """
+    run_script(tmp_path, body, ELTC_NUM_THREADS="3", PYTHONWARNINGS="ignore")
+
+
+def test_ctrl_c_at_any_moment_leaves_the_kernel_working(tmp_path, executor):
+    body = """
+        import signal
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        a = x[:1_000_000]
+        eltc.add(a, a)
+        for i in range(1, 100):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, i / 50_000)
+                while True:
+                    eltc.add(a, a)
+            except KeyboardInterrupt:
+                assert np.array_equal(eltc.add(a, a), 2 * a)
+    """
+    run_script(tmp_path, body, ELTC_NUM_THREADS="2")
+
+
+@pytest.mark.exhaustive
+def test_a_chain_that_keeps_1100_values_alive(tmp_path, executor):
+    body = """
+        import threading
+
+        def chain(x):
+            values = [x]
+            for _ in range(1100):
+                values.append(values[-1] * 3 + 1)
+            for value in reversed(values):
+                x = x * 5 ^ value
+            return x
+
+        a, kernel, right = np.arange(200_000), eltc.jit(chain), []
+        threading.stack_size(256 << 10)
+        for _ in range(2):
+            thread = threading.Thread(target=lambda: right.append(np.array_equal(kernel(a)[::999], chain(a[::999]))))
+            thread.start()
+            thread.join()
+        print(*right)
+    """
+    assert run_script(tmp_path, body, ELTC_NUM_THREADS="2") == "True True\n"
+
+
+def test_a_process_that_uses_only_jit_and_operators(tmp_path):
+    assert run_script(tmp_path, "print(eltc.jit(lambda a: a + a)(x)[3])") == "6.0\n"
 
 
 def _compilers_of(parent):
@@ -186,38 +249,3 @@ def test_ctrl_c_during_a_compile_leaves_nothing(tmp_path):
         process.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
     assert not Path(f"/proc/{compilers[0]}").exists() and not list(scratch.iterdir())
-
-
-@pytest.mark.parametrize("threads", [2, 3])
-def test_a_team_shares_a_short_call(monkeypatch, threads):
-    monkeypatch.setenv("ELTC_NUM_THREADS", str(threads))
-    kernel, built = eltc.jit(affine), eltc.compile(affine.export("float32[n,3]", "float32[3]"))["affine"]
-    for shape in [(1_000_003,), (333_337, 3), (101, 9001)]:
-        x = np.arange(np.prod(shape), dtype="f4").reshape(shape)
-        k, right = x[1].copy(), x * x[1] + 1
-        assert_same(kernel(x, k), right)
-        if shape[-1] == 3:
-            assert_same(built(x, k), right)
-        assert_same(kernel(x, k, out=x), right)
-    assert sum(thread.name == "eltc" for thread in threading.enumerate()) >= threads - 1
-
-
-@pytest.mark.parametrize("failing", [0, 1])
-def test_a_team_outlasts_an_interrupt_and_no_part_outlasts_the_call(failing):
-    team, started, finished = Team(2), threading.Event(), []
-
-    def invoke(error, part, _):
-        if part:
-            started.set()
-            time.sleep(0.05)
-        started.wait()
-        finished.append(part)
-        if error and part == failing:
-            raise error
-
-    error = RuntimeError if failing else KeyboardInterrupt
-    with pytest.raises(error):
-        team.run(invoke, error, [0, 1], None)
-    assert sorted(finished) == [0, 1]
-    team.run(invoke, None, [0, 1], None)
-    assert len(finished) == 4

@@ -61,7 +61,7 @@ def _key(value: Any) -> object:
 def describe(value: Any, where: str) -> tuple[Any, object]:
     """`value` as an array, a number or a `Static`, and its part of the call's cache key."""
     kind = type(value)
-    if kind is DeviceArray:
+    if kind is np.ndarray or kind is DeviceArray:
         return value, fingerprint(value)
     if kind is Static:
         return value, value

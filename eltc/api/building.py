@@ -45,9 +45,10 @@ def _request(export: Export) -> Request:
 
 def build(exports: Sequence[Export], target: Target) -> Artifact:
     module = lowered(exports, target)
-    entries = [*map(_entry, exports, module.functions)]
+    bytecode = module.bytecode()
+    entries = [_entry(export, function, bytecode) for export, function in zip(exports, module.functions)]
     manifest = Manifest(__version__, iree.version(), target.to_data(), module.requirements, entries)
-    return artifact.pack(module.bytecode(), manifest)
+    return artifact.pack(bytecode, manifest)
 
 
 def rebuild(manifest: Manifest) -> Artifact:
@@ -55,11 +56,13 @@ def rebuild(manifest: Manifest) -> Artifact:
     return build(exports, targets.from_data(manifest.target, "the artifact's target"))
 
 
-def _entry(export: Export, function: LoweredFunction) -> FunctionEntry:
+def _entry(export: Export, function: LoweredFunction, bytecode: bytes) -> FunctionEntry:
     graph, launch = export._graph, function.launch
     results = [str(Signature(layout.dtype, layout.shape)) for layout in launch.results]
-    conditions = function.nests.conditions
-    return FunctionEntry(export._source(), results, graph.returns_tuple, conditions, _number_checks(graph), launch)
+    conditions, checks = function.nests.conditions, _number_checks(graph)
+    embedded = [function.nests.constants[buffer.key].tobytes() for buffer in launch.embedded]
+    constants = [(bytecode.index(data), len(data)) for data in embedded]  # IREE stores each as it is
+    return FunctionEntry(export._source(), results, graph.returns_tuple, conditions, checks, launch, constants)
 
 
 def _number_checks(graph: Graph) -> list[NumberCheck]:

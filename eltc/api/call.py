@@ -7,19 +7,17 @@ from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy import ndarray
 
 from eltc.api.arguments import Static, describe, node_for
 from eltc.api.function import ChecksShapes, KernelFunction
 from eltc.base.errors import ArgumentError
 from eltc.graph import reference
 from eltc.graph.nodes import Graph
+from eltc.runtime import warm
 from eltc.runtime.device_array import fingerprint
 from eltc.runtime.outs import given_outs
 
 TargetSpec: TypeAlias = "str | os.PathLike[str]"
-# `os.environ.get` alone would be a tenth of a small call.
-_environment, _TARGET = os.environ._data, os.environ.encodekey("ELTC_TARGET")  # type: ignore[attr-defined]
 
 
 class Options(NamedTuple):
@@ -72,7 +70,7 @@ def split_call(
     The values are the bound arguments, `args` and those of `kwargs`, as arrays, numbers or `Static`.
     """
     values = [*function.bound, *args]
-    key: list[Any] = [_environment.get(_TARGET)]
+    key: list[Any] = [warm.environment()]
     outs: Sequence[Any] = ()
     for i in function.static_positions:
         if i < len(values):
@@ -86,13 +84,8 @@ def split_call(
             values.append(Static(value) if name in function.static or name in function.call_options else value)
     first = len(function.bound)
     for i, x in enumerate(values[first:], first):
-        if type(x) is ndarray:
-            key.append((x.dtype, x.shape, x.strides, x.flags.num))  # `fingerprint`, without the call
-        elif type(x) is float or type(x) is int:
-            key.append(type(x))
-        else:
-            values[i], description = describe(x, function.name)
-            key.append(description)
+        values[i], description = describe(x, function.name)
+        key.append(description)
     return values, outs, tuple(key)
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,11 +12,12 @@ from eltc.api.function import KernelFunction
 from eltc.base.errors import needs_compiler
 from eltc.base.foreign import front_end_for
 from eltc.base.process import Cache
+from eltc.runtime.launcher import WarmCallable
 
 if TYPE_CHECKING:
+    from eltc.api.prepared import Prepared
     from eltc.api.specialize import Specialization
 
-Prepared: TypeAlias = Callable[[list[Any], Sequence[Any]], Any]  # takes a call's values and its `out=` arrays
 _MAX_SETS = 1024
 # Fitting a form to a set of values takes milliseconds. After this many sets that came only once, as with scales that
 # change on every call, a set is fitted when it comes for the second time.
@@ -26,39 +27,42 @@ _MAX_UNREPEATED_SETS = 32
 def specialize(call: Call, *, use_values: bool = True) -> Specialization:
     with needs_compiler():
         from eltc.api.specialize import Specialization
-
     return Specialization(call, use_values=use_values)
 
 
 class CallCache:
     def __init__(self, function: KernelFunction, options: Options):
         self._function, self._options = function, options
-        self._prepared: Cache[Hashable, Prepared] = Cache(128)
+        self._variants: Cache[Hashable, _Variants] = Cache(128)
 
-    def call(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        values, outs, key = split_call(self._function, args, kwargs)
-        if (prepared := self._prepared.get(key)) is None:
-            call = trace_call(self._function, self._options, values, outs, kwargs)
+    def call(self, owner: WarmCallable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Runs a call that the launcher does not know, and tells `owner` how to repeat it."""
+        keywords, bound = dict(kwargs), len(self._function.bound)
+        values, outs, key = split_call(self._function, args, keywords)
+        if (variants := self._variants.get(key)) is None:
+            call = trace_call(self._function, self._options, values, outs, keywords)
             if front_end := front_end_for(values):
                 return front_end.call(call)
-            prepared = self._prepared.make(key, lambda: self._prepare(call))
-        return prepared(values, outs)
-
-    def _prepare(self, call: Call) -> Prepared:
-        specialization = specialize(call)
-        watched = [i for i in specialization.watched if i >= len(self._function.bound)]  # bound ones never change
-        return _ByValue(call, watched, specialization.prepare()) if watched else specialization.prepare()
+            variants = self._variants.make(key, lambda: _Variants(call, bound))
+        prepared, is_final = variants.choose(values, outs)
+        if is_final and prepared.launch.has_warm_call:
+            prepared.remember(owner, args, kwargs, values, bound)
+        return prepared.run(values, outs)
 
 
-class _ByValue:
-    """Calls whose code depends on the values at the positions `watched`, such as scales. Each set has its own."""
+class _Variants:
+    """The prepared calls for one key: one for each set of the values that its code is fitted to, such as scales."""
 
-    def __init__(self, first: Call, watched: Sequence[int], prepared: Prepared):
-        self._template, self._watched = first._replace(values=(), outs=()), watched  # it must keep no array alive
-        self._prepared: Cache[Hashable, Prepared] = Cache(_MAX_SETS)
-        self._prepared.make(self._snapshot(first.values), lambda: prepared)
-        self._seen: Cache[Hashable, bool] = Cache(_MAX_SETS)
-        self._unrepeated: set[Hashable] = set()
+    def __init__(self, first: Call, bound: int):
+        prepared = specialize(first).prepare()
+        self._first = prepared
+        self._watched = [position for position in prepared.watched if position >= bound]  # bound ones never change
+        if self._watched:
+            self._template = first._replace(values=(), outs=())  # it must keep no array alive
+            self._prepared: Cache[Hashable, Prepared] = Cache(_MAX_SETS)
+            self._prepared.make(self._snapshot(first.values), lambda: prepared)
+            self._seen: Cache[Hashable, bool] = Cache(_MAX_SETS)
+            self._unrepeated: set[Hashable] = set()
 
     def _snapshot(self, values: Sequence[Any]) -> Hashable:
         """Equal only for values with the same bits, which 0.0 and -0.0 do not have."""
@@ -66,15 +70,18 @@ class _ByValue:
             x.tobytes() if type(x) is np.ndarray else x or str(x) for x in map(values.__getitem__, self._watched)
         )
 
-    def __call__(self, values: list[Any], outs: Sequence[Any]) -> Any:
+    def choose(self, values: Sequence[Any], outs: Sequence[Any]) -> tuple[Prepared, bool]:
+        """What runs these values now, and whether the launcher may take over for them."""
+        if not self._watched:
+            return self._first, True
         snapshot = self._snapshot(values)
         if (prepared := self._prepared.get(snapshot)) is not None:
             self._unrepeated.discard(snapshot)
-            return prepared(values, outs)
+            return prepared, True
         call = self._template._replace(values=values, outs=outs)
         if len(self._unrepeated) < _MAX_UNREPEATED_SETS:
             self._unrepeated.add(snapshot)
         elif not self._seen.get(snapshot):
             self._seen.make(snapshot, lambda: True)
-            return self._prepared.make(None, lambda: specialize(call, use_values=False).prepare())(values, outs)
-        return self._prepared.make(snapshot, lambda: specialize(call).prepare())(values, outs)
+            return self._prepared.make(None, lambda: specialize(call, use_values=False).prepare()), False
+        return self._prepared.make(snapshot, lambda: specialize(call).prepare()), False

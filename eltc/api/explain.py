@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from eltc.api.specialize import Specialization
 from eltc.runtime.descriptor import Buffer
 from eltc.runtime.device_array import DeviceArray
-from eltc.runtime.outs import has_layout
 
 
 class _Printed(str):
@@ -68,8 +67,10 @@ def _copies(call: Specialization) -> Iterator[str]:
                 yield f"{_name(call, buffer)}, because {reason}"
             if transfers and not isinstance(operands[buffer.key], DeviceArray):
                 yield f"{_name(call, buffer)}, to the device"
-    for key, (layout, out) in enumerate(zip(results, call.call.outs or [None] * len(results))):
+    keys = call.plan.descriptor.keys("argument")
+    inputs = [None if key >= len(operands) or call.accesses[key].why_copied else operands[key] for key in keys]
+    for key, out in enumerate(call.call.outs or [None] * len(results)):
         if transfers and not (isinstance(out, DeviceArray) or (out is None and call.resident)):
             yield f"result {key}, from the device"
-        if out is not None and not isinstance(out, DeviceArray) and not has_layout(out, layout):
-            yield f"result {key}, because out has gaps, is reversed or misaligned, or is in another byte order"
+        if out is not None and (why := call.device.why_indirect(call.plan, inputs, key, out)):
+            yield f"result {key}, to out, because {why}"

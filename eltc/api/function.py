@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eltc import ops  # noqa: F401, which fills the table that a tracer's operators look their ops up in
 from eltc.api.arguments import Parameters, Static
 from eltc.base.errors import ArgumentError, TraceError
 from eltc.base.process import Cache
 from eltc.graph import tracing
 from eltc.graph.nodes import Graph, Node
+from eltc.runtime import launcher
 
 _CALL_OPTIONS = frozenset(("out", "target", "order"))
 
@@ -65,7 +67,12 @@ class KernelFunction:
             remaining = iter(tracers)
             return self._call(arguments, lambda each: next(remaining) if isinstance(each.value, Node) else each.value)
 
-        return tracing.trace(function, [each.value for each in arguments if isinstance(each.value, Node)], self.name)
+        nodes = [each.value for each in arguments if isinstance(each.value, Node)]
+        launcher.set_tracing(True)  # or it would run a kernel that is called on constants, in place of fusing it
+        try:
+            return tracing.trace(function, nodes, self.name)
+        finally:
+            launcher.set_tracing(tracing.state.active)
 
     def graph_for(self, arguments: Sequence[Argument]) -> Graph:
         """As `trace`, once for all calls with these types. Each value is a `Node` or a `Static`."""

@@ -15,11 +15,10 @@ from eltc.api.exports import Export
 from eltc.api.function import KernelFunction
 from eltc.base.errors import ArgumentError, needs_compiler
 from eltc.graph import tracing
+from eltc.runtime.launcher import WarmCallable
 
-_tracing = tracing.state
 
-
-class Kernel:
+class Kernel(WarmCallable):
     """Compiles once and runs when called on arrays, and fuses when called inside another kernel."""
 
     __name__: str
@@ -44,10 +43,10 @@ class Kernel:
         self._function, self._options, self._calls = function, options, CallCache(function, options)
         self._origin: Kernel | None = None
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if _tracing.active:
+    def _call_in_python(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
+        if tracing.state.active:
             return self._function.inline(args, kwargs)
-        return self._calls.call(args, kwargs)
+        return self._calls.call(self, args, kwargs)
 
     def _traced(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         values, outs, _ = split_call(self._function, args, kwargs)

@@ -26,6 +26,15 @@ class Numbers:
         self._arguments = [node for node in self._nodes if node.is_argument]
         position = dict(zip(call.graph.arguments, call.positions))
         self._positions = [position[node] for node in self._arguments]
+        # A slot that takes an argument as it is, with that argument's position, its buffer, and its place there.
+        self.direct = [
+            (position[slot.node], slot, buffer, element)
+            for buffer, slots in enumerate(buffers)
+            for element, slot in enumerate(slots)
+            if slot.node.is_argument
+        ]
+        # The positions of the arguments that Python computes other numbers from.
+        self.computed_from = {position[x] for node in self._nodes for x in node.inputs if x.is_argument}
         self._last: tuple[list[Any], list[Any]] = ([None] * len(self._positions), [])
 
     def arrays(self, values: Sequence[Any]) -> list[Any]:

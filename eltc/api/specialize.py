@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from eltc.api.call import Call
 from eltc.api.numbers import Numbers
+from eltc.api.prepared import Prepared
 from eltc.backends import targets
 from eltc.base.errors import TargetError
 from eltc.base.layout import Layout
@@ -19,7 +19,7 @@ from eltc.lowering.forms.request import MAX_KNOWN_ELEMENTS, Request, ResultLayou
 from eltc.runtime.arrays import OperandAccess
 from eltc.runtime.device import Device
 from eltc.runtime.device_array import resident_device
-from eltc.runtime.outs import check_outs, order_of
+from eltc.runtime.outs import check_outs, layout_for
 from eltc.runtime.plan import LaunchPlan
 
 _NAME = "kernel"  # the same for all, so that kernels with equal code share it
@@ -53,10 +53,8 @@ class Specialization:
             return [fresh] * len(call.graph.results)
         shapes, _ = call.graph.shapes([layout.shape for layout in arguments])
         check_outs(call.name, call.outs, [(node.dtype, shapes[node]) for node in call.graph.results])
-        return [
-            fresh if out is None else Layout.dense(node.dtype, out.shape, order_of(out))
-            for node, out in zip(call.graph.results, call.outs)
-        ]
+        any_strides = self.backend.writes_any_strides
+        return [fresh if out is None else layout_for(out, any_strides=any_strides) for out in call.outs]
 
     @property
     def watched(self) -> list[int]:
@@ -64,8 +62,8 @@ class Specialization:
         arguments = zip(self.call.graph.arguments, self.call.positions)
         return [position for node, position in arguments if node in self.function.request.watched]
 
-    def prepare(self) -> Callable[[list[Any], Sequence[Any]], Any]:
-        """A function of the values and the `out=` arrays of any call with this one's key."""
+    def prepare(self) -> Prepared:
+        """It serves any call with this one's key and watched values."""
         call, device, (request, nests, _, launch) = self.call, self.device, self.function
         device.check_exists()
         if reason := device.why_unsupported(self.lowered.requirements):
@@ -75,7 +73,6 @@ class Specialization:
         for alternative in () if self.plan.is_empty else request.alternatives:
             lower([alternative], self.backend).program()
 
-        # The code takes the caller's arrays, those that passes added, the numbers, and the constants.
         own = [key for key in launch.keys("argument") if key < len(call.positions)]
         added = [
             device.place(request.added[request.graph.arguments[key]]) for key in launch.keys("argument")[len(own) :]
@@ -84,17 +81,9 @@ class Specialization:
         constants = [device.place(nests.constants[key]) for key in launch.keys("constant")]
         inputs = [self.accesses[key] for key in own]
         inputs += map(device.access, (*added, *numbers.arrays(call.values), *constants))
-        run = device.prepare(self.lowered.program, self.plan, inputs, call.outs, self.resident is not None)
-
-        positions, returns_tuple = [call.positions[key] for key in own], call.graph.returns_tuple
-        if positions == list(range(len(call.values))) and len(inputs) == len(positions) and not returns_tuple:
-            return lambda values, outs: run(values, outs)[0]
-
-        def prepared(values: list[Any], outs: Sequence[Any]) -> Any:
-            results = run([*map(values.__getitem__, positions), *added, *numbers.arrays(values), *constants], outs)
-            return tuple(results) if returns_tuple else results[0]
-
-        return prepared
+        ready = device.prepare(self.lowered.program, self.plan, inputs, call.outs, self.resident is not None)
+        positions = [call.positions[key] for key in own]
+        return Prepared(ready, positions, added, numbers, constants, call.graph.returns_tuple, self.watched)
 
 
 def _choose_target(call: Call, resident: Device | None) -> tuple[Backend, Device]:

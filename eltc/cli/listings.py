@@ -11,6 +11,7 @@ from eltc.cli import op_table
 from eltc.cli.output import json_option, print_json, print_table
 from eltc.runtime import vulkan
 from eltc.runtime.cpu import processor
+from eltc.runtime.cpu.device import describe_executor
 
 
 @click.command()
@@ -62,13 +63,14 @@ def targets(as_json: bool) -> None:
         for i, abilities in enumerate(vulkan.available())
     ]
     if as_json:
-        print_json({"targets": records, "devices": devices})
+        print_json({"targets": records, "devices": devices, "executor": describe_executor()})
         return
     print_table(
         ["target", "runs here", "description"],
         [(r["name"], "yes" if r["runs_here"] else "no", r["description"]) for r in records],
     )
     click.echo(f"\nCPU: {', '.join([processor.architecture(), *processor.features()])}")
+    click.echo(f"  executor: {describe_executor()}")
     for device in devices:
         preferred = ", preferred" if device["preferred"] else ""
         click.echo(

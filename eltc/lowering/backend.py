@@ -32,6 +32,11 @@ class Backend(ABC):
 
     @property
     @abstractmethod
+    def writes_any_strides(self) -> bool:
+        """Whether a result may have gaps or run backwards."""
+
+    @property
+    @abstractmethod
     def features(self) -> Sequence[str]:
         """The optional features that the target has."""
 

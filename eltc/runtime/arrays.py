@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
-import sys
+import types
 from typing import NamedTuple
 
 import numpy as np
@@ -47,30 +46,18 @@ class OperandAccess(NamedTuple):
             return array
         return np.array(array.transpose(self.layout.order), self.layout.dtype, order="C")
 
-    def bytes_of(self, readable: Array) -> Array:
-        """The buffer that the kernel is given. The caller must keep `readable` alive."""
-        start = addresses(readable)[0] - self.layout.byte_offset
-        return np.frombuffer(memory_at(start, self.layout.nbytes), np.uint8)
+
+def buffer_of(array: Array, layout: Layout) -> Array:
+    """All the memory that `array` spans, as writable bytes. IREE imports only what is writable and contiguous."""
+    if array.flags.c_contiguous and array.flags.writeable:
+        return as_bytes(np.asarray(array))
+    return bytes_at(array, -layout.byte_offset, layout.nbytes)
 
 
-# All of this process's memory, as writable bytes. A slice of it lets IREE import any array, though IREE itself takes
-# only writable, contiguous ones.
-_MEMORY = memoryview((ctypes.c_char * (sys.maxsize & -8)).from_address(0)).cast("B")
-_POINTERS = _MEMORY[object.__basicsize__ :].cast("P")
-_POINTER_BYTES = _POINTERS.itemsize
-
-
-def addresses(*arrays: Array) -> tuple[int, ...]:
-    """Each one's `.ctypes.data`, ten times as fast: it is the first field of NumPy's public C structure."""
-    found: tuple[int, ...] = ()
-    for array in arrays:
-        found += (_POINTERS[id(array) // _POINTER_BYTES],)
-    return found
-
-
-def memory_at(start: int, length: int) -> memoryview:
-    """A view of raw memory. The caller must keep the array that owns it alive."""
-    return _MEMORY[start : start + length]
+def bytes_at(owner: Array, offset: int, length: int) -> Array:
+    """A view of raw memory, from `offset` bytes past the first element of `owner`, which it keeps alive."""
+    interface = {"version": 3, "typestr": "|u1", "shape": (length,), "data": (owner.ctypes.data + offset, False)}
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=owner))
 
 
 def as_bytes(contiguous: Array) -> Array:

@@ -1,7 +1,7 @@
 """The launch descriptor: how a compiled function is run, as formulas of its named sizes.
 
 The compiler makes one for each function. The function's `$into` form and its entry in a manifest are made from it,
-and so is the `LaunchPlan` of each call.
+and so is the `LaunchPlan` of each call, which either executor runs.
 """
 
 from __future__ import annotations
@@ -40,7 +40,11 @@ class Buffer(NamedTuple):
 
 
 class DispatchCall(NamedTuple):
-    """One run of an executable. After `constants`, it gets flags: 1 if a result is written over an input, or 0."""
+    """One run of an executable.
+
+    After `constants`, it gets flags: 1 if a result is written over an input, plus 2 if the caller has already set the
+    default floating-point mode.
+    """
 
     executable: int  # its number in the module, where its export is named dispatch<number>
     bindings: tuple[Buffer, ...]  # those that it writes come last
@@ -65,7 +69,7 @@ class LaunchDescriptor(NamedTuple):
     scratch: tuple[Size, ...]  # bytes
     dispatches: tuple[DispatchCall, ...] | None  # in order; None from an artifact that does not record them
     work: Size  # of all dispatches
-    overwritable: frozenset[int]  # positions of the inputs that the result may be written exactly over
+    overwrites: frozenset[tuple[int, int]]  # a result's key, and the position of an input that it may lie exactly over
     slabs: Slabs | None
 
     def keys(self, role: Role) -> list[int]:

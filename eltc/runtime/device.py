@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 from eltc.base.dtypes import Array
 from eltc.runtime.arrays import OperandAccess
+from eltc.runtime.launch import Launch
 from eltc.runtime.manifest import Requirements
 from eltc.runtime.plan import LaunchPlan
 from eltc.runtime.program import Program
-
-# Takes the arrays that the code reads and those given as `out=`, and returns the results.
-Launch: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]]
 
 
 class Device(ABC):
@@ -60,6 +58,10 @@ class Device(ABC):
 
         `program` compiles, so it is not called for a plan whose results are empty.
         """
+
+    @abstractmethod
+    def why_indirect(self, plan: LaunchPlan, inputs: Sequence[Any], key: int, out: Any) -> str | None:
+        """Why result `key` reaches `out` through a copy in this device's memory, or None if it is written there."""
 
     @abstractmethod
     def describe(self, plan: LaunchPlan) -> list[str]:

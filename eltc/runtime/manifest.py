@@ -11,9 +11,9 @@ from eltc.base.layout import Layout
 from eltc.base.signature import Signature
 from eltc.base.symbolic import Condition
 from eltc.base.weak import Fit
-from eltc.runtime.descriptor import Buffer, LaunchDescriptor, Slabs
+from eltc.runtime.descriptor import Buffer, DispatchCall, LaunchDescriptor, Slabs
 
-FORMAT = 1
+FORMAT = 2
 Json: TypeAlias = Mapping[str, Any]
 
 
@@ -59,6 +59,7 @@ class FunctionEntry(NamedTuple):
     conditions: Sequence[Condition]
     checks: Sequence[NumberCheck]
     launch: LaunchDescriptor
+    constants: Sequence[tuple[int, int]]  # for each of `launch.embedded`, its offset in the file and its length
 
     def __str__(self) -> str:
         """Such as `name(a: float32[n]) -> float32[n]`."""
@@ -72,19 +73,21 @@ class FunctionEntry(NamedTuple):
             "returns_tuple": self.returns_tuple,
             "conditions": [[symbolic.to_json(zero), message] for zero, message in self.conditions],
             "checks": [[position, dtype.name, how.value, where] for position, dtype, how, where in self.checks],
-            "interface": _launch_to_json(self.launch),
+            "interface": {**_launch_to_json(self.launch), "constants": self.constants},
         }
 
     @classmethod
     def from_json(cls, data: Json) -> FunctionEntry:
         arguments = [*map(signature.parse, data["arguments"])]
+        interface = data["interface"] if "dispatches" in data["interface"] else _from_format_1(data["interface"])
         return cls(
             Source(data["name"], data["parameters"], arguments, data["fast"], data["graph"]),
             data["results"],
             data["returns_tuple"],
             [Condition(symbolic.from_json(zero), message) for zero, message in data["conditions"]],
             [NumberCheck(i, dtypes.canonical(dtype), Fit(how), where) for i, dtype, how, where in data["checks"]],
-            _launch_from_json(data["interface"], arguments),
+            _launch_from_json(interface, arguments),
+            [(offset, length) for offset, length in interface["constants"]],
         )
 
 
@@ -121,10 +124,26 @@ def _launch_to_json(launch: LaunchDescriptor) -> Json:
         "written": launch.keys("result"),
         "scratch": [*map(symbolic.to_json, launch.scratch)],
         "work": symbolic.to_json(launch.work),
-        "overwritable": sorted(launch.overwritable),
+        "overwrites": sorted(launch.overwrites),
         "slab_size": launch.slabs.size if launch.slabs else None,
         "slab_steps": [*map(symbolic.to_json, launch.slabs.steps)] if launch.slabs else [],
+        "dispatches": launch.dispatches and [_dispatch_to_json(call, launch) for call in launch.dispatches],
     }
+
+
+def _dispatch_to_json(call: DispatchCall, launch: LaunchDescriptor) -> Json:
+    return call._asdict() | {
+        "bindings": [*map((*launch.buffers, *launch.embedded).index, call.bindings)],
+        "constants": [*map(symbolic.to_json, call.constants)],
+        "workload": [*map(symbolic.to_json, call.workload)],
+        "work": symbolic.to_json(call.work),
+    }
+
+
+def _from_format_1(interface: Json) -> Json:
+    """It records no dispatches, so only IREE can run it. It writes in place only where there is one result."""
+    overwrites = [(key, position) for key in interface["written"] for position in interface["overwritable"]]
+    return {**interface, "overwrites": overwrites, "dispatches": None, "constants": []}
 
 
 def _launch_from_json(data: Json, arguments: Sequence[Signature]) -> LaunchDescriptor:
@@ -132,18 +151,26 @@ def _launch_from_json(data: Json, arguments: Sequence[Signature]) -> LaunchDescr
         return tuple(map(symbolic.from_json, formulas))
 
     results = tuple(Layout.dense(dtypes.canonical(dtype), sizes(shape)) for dtype, shape in data["results"])
+    buffers = (
+        *(Buffer("argument", key, arguments[key].dtype) for key in data["reads"]),
+        *(Buffer("result", key, results[key].dtype) for key in data["written"]),
+        *(Buffer("scratch", key, dtypes.U8) for key in range(len(data["scratch"]))),
+    )
+    embedded = tuple(Buffer("constant", key, dtypes.U8) for key in range(len(data["constants"])))
+
+    def dispatch(call: Json) -> DispatchCall:
+        bindings = tuple(map((*buffers, *embedded).__getitem__, call["bindings"]))
+        formulas = sizes(call["constants"]), sizes(call["workload"]), symbolic.from_json(call["work"])
+        return DispatchCall(call["executable"], bindings, call["written"], *formulas)
+
     return LaunchDescriptor(
-        buffers=(
-            *(Buffer("argument", key, arguments[key].dtype) for key in data["reads"]),
-            *(Buffer("result", key, results[key].dtype) for key in data["written"]),
-            *(Buffer("scratch", key, dtypes.U8) for key in range(len(data["scratch"]))),
-        ),
-        embedded=(),
+        buffers=buffers,
+        embedded=embedded,
         sizes=tuple(data["sizes"]),
         results=results,
         scratch=sizes(data["scratch"]),
-        dispatches=None,
+        dispatches=None if data["dispatches"] is None else tuple(map(dispatch, data["dispatches"])),
         work=symbolic.from_json(data["work"]),
-        overwritable=frozenset(data["overwritable"]),
+        overwrites=frozenset((key, position) for key, position in data["overwrites"]),
         slabs=Slabs(data["slab_size"], sizes(data["slab_steps"])) if data["slab_size"] else None,
     )

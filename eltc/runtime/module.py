@@ -12,14 +12,17 @@ import numpy as np
 
 from eltc.base import dtypes, signature, symbolic, weak
 from eltc.base.arrays import as_array, python_number
+from eltc.base.dtypes import Array
 from eltc.base.errors import ArgumentError, ArtifactError, CallError, DTypeError, ShapeError, TargetError
 from eltc.base.files import replacing
 from eltc.base.layout import Layout
 from eltc.base.process import Cache
+from eltc.runtime import warm
 from eltc.runtime.artifact import Artifact
-from eltc.runtime.device import Launch
 from eltc.runtime.device_array import DeviceArray, fingerprint, resident_device
 from eltc.runtime.devices import device_for
+from eltc.runtime.launch import Binding, Launch, NumberUse
+from eltc.runtime.launcher import WarmCallable
 from eltc.runtime.manifest import FunctionEntry
 from eltc.runtime.outs import check_outs, given_outs
 from eltc.runtime.plan import LaunchPlan
@@ -69,7 +72,7 @@ class _NoSuchFunction(ArgumentError, KeyError):
     __str__ = ArgumentError.__str__
 
 
-class Function:
+class Function(WarmCallable):
     """A compiled function. It takes `out=`, and returns C-ordered arrays."""
 
     def __init__(self, module: Module, entry: FunctionEntry):
@@ -79,20 +82,43 @@ class Function:
         self._reads = entry.launch.keys("argument")
         self._launches: Cache[Hashable, Launch] = Cache(128)
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        outs: Sequence[Any] = ()
-        if kwargs and "out" not in self._parameters and (out := kwargs.pop("out", None)) is not None:
-            outs = given_outs(self.__name__, out)
-        if kwargs or len(args) != len(self._parameters):
-            args = self._by_position(args, kwargs)
+    @functools.cached_property
+    def _constants(self) -> list[Array]:
+        """Copies, since the file's bytes need not be aligned in memory."""
+        data = self._module._artifact.data
+        return [np.frombuffer(data, np.uint8, length, offset).copy() for offset, length in self._entry.constants]
+
+    def _call_in_python(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
+        values, keywords = args, dict(kwargs)
+        out = None if "out" in self._parameters else keywords.pop("out", None)
+        outs = () if out is None else given_outs(self.__name__, out)
+        if keywords or len(args) != len(self._parameters):
+            values = self._by_position(args, keywords)
         arrays = [
             x if type(x) is np.ndarray and not expected.weak else self._converted(x, i)
-            for i, (x, expected) in enumerate(zip(args, self._signatures))
+            for i, (x, expected) in enumerate(zip(values, self._signatures))
         ]
-        key = tuple(map(fingerprint, (*arrays, *outs)))
-        run = self._launches.get(key) or self._launches.make(key, lambda: self._prepare(arrays, outs))
-        results = run([arrays[i] for i in self._reads], outs)
+        key = warm.environment(), *map(fingerprint, (*arrays, *outs))
+        launch = self._launches.get(key) or self._launches.make(key, lambda: self._prepare(arrays, outs))
+        if launch.has_warm_call and all(
+            x is array if type(x) is np.ndarray else warm.is_plain_operand(x) for x, array in zip(values, arrays)
+        ):
+            warm.remember(self, args, kwargs, launch, self._binding(values, arrays, len(args), kwargs, bool(outs)))
+        results = launch.run([arrays[i] for i in self._reads], outs)
         return tuple(results) if self._entry.returns_tuple else results[0]
+
+    def _binding(
+        self, values: Sequence[Any], arrays: Sequence[Array], count: int, kwargs: dict[str, Any], has_out: bool
+    ) -> Binding:
+        """`values` and their `arrays` are in the order of the parameters. The first `count` came by position."""
+        index = {name: i for i, name in enumerate([*self._parameters[:count], *kwargs])}
+        at = [index[name] for name in self._parameters]
+        numbers = [i for i, x in enumerate(values) if type(x) is not np.ndarray]
+        places = {i: (position, 0) for position, i in enumerate(self._reads)}
+        uses = [NumberUse(at[i], arrays[i].dtype, weak.Fit.EXACT, places.get(i)) for i in numbers]
+        uses += [NumberUse(at[i], dtype, how, None) for i, dtype, how, _ in self._entry.checks if i in numbers]
+        inputs = [arrays[i] if i in numbers else at[i] for i in self._reads]
+        return Binding(inputs, uses, index["out"] if has_out else None, self._entry.returns_tuple)
 
     def _by_position(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
         if len(args) > len(self._parameters) or set(kwargs) != set(self._parameters[len(args) :]):
@@ -128,7 +154,9 @@ class Function:
                 )
         descriptor = self._entry.launch
         results = [Layout.dense(layout.dtype, dimensions.resolve(layout.shape)) for layout in descriptor.results]
-        plan = LaunchPlan.of(name, name, descriptor, dimensions.values)._replace(results=results)
+        plan = LaunchPlan.of(name, name, descriptor, dimensions.values)._replace(
+            results=results, embedded=self._constants
+        )
         check_outs(name, outs, [(layout.dtype, layout.shape) for layout in results])
         resident = resident_device(name, [*arrays, *outs])
         if resident and resident.kind != module._device.kind:

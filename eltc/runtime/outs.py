@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,24 +10,52 @@ import numpy as np
 
 from eltc.base.dtypes import Array, DType
 from eltc.base.errors import ArgumentError, DTypeError, ShapeError
-from eltc.base.layout import Layout, Order
-from eltc.runtime.arrays import stored_order
+from eltc.base.layout import Layout
+from eltc.runtime.arrays import OperandAccess, stored_order
 from eltc.runtime.device_array import DeviceArray
+
+WHY_NOT_ITS_LAYOUT = "the kernel cannot write its strides, alignment or byte order"
+WHY_OVERLAPS = "it overlaps an input whose elements are still needed"
+_OVERLAP_EFFORT = 100_000  # NumPy's exact test can take exponential time; past this, two arrays count as overlapping
+
+
+def overlap(a: Any, b: Any) -> bool:
+    """Whether two arrays share an element's memory."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return np.may_share_memory(a, b, _OVERLAP_EFFORT)  # type: ignore[arg-type, unused-ignore]
+    return a is b and a is not None and a.size > 0
 
 
 def given_outs(name: str, out: Any) -> tuple[Any, ...]:
     """`out=` as a tuple, in which None asks for a new array."""
     outs = out if type(out) is tuple else (out,)
     for given in outs:
-        if type(given) is np.ndarray or given is None:
-            continue
-        if not isinstance(given, np.ndarray | DeviceArray) or hasattr(given, "mask"):
+        if given is not None and (not isinstance(given, np.ndarray | DeviceArray) or hasattr(given, "mask")):
             raise ArgumentError(f"{name}: out is a {type(given).__name__}; accepted: a NumPy array or a DeviceArray")
+    for (i, a), (j, b) in itertools.combinations(enumerate(outs), 2):
+        if overlap(a, b):
+            raise ArgumentError(f"{name}: out[{i}] and out[{j}] share memory, so one result would be lost")
     return outs
 
 
-def order_of(out: Array | DeviceArray) -> Order:
-    return tuple(range(out.ndim)) if isinstance(out, DeviceArray) else stored_order(out)
+def layout_for(out: Array | DeviceArray, *, any_strides: bool) -> Layout:
+    """The layout to compute a result in. With `any_strides` it is that of `out`, even of a crop or a column."""
+    dtype = out.dtype.newbyteorder("=")
+    if isinstance(out, DeviceArray):
+        return Layout.dense(dtype, out.shape)
+    dense = Layout.dense(dtype, out.shape, stored_order(out))
+    if not any_strides or has_layout(out, dense) or _may_overlap_itself(out):
+        return dense
+    return OperandAccess.of(out).layout
+
+
+def _may_overlap_itself(array: Array) -> bool:
+    span = array.itemsize
+    for stride, length in sorted(zip(map(abs, array.strides), array.shape)):
+        if length > 1 and stride < span:
+            return True
+        span += stride * (length - 1)
+    return False
 
 
 def check_outs(name: str, outs: Sequence[Any], results: Sequence[tuple[DType, tuple[Any, ...]]]) -> None:

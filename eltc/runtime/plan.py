@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from eltc.base import symbolic
+from eltc.base.dtypes import Array
 from eltc.base.layout import Layout
 from eltc.base.symbolic import Size
 from eltc.runtime.descriptor import OPAQUE_ONE, LaunchDescriptor
@@ -19,6 +20,7 @@ class LaunchPlan(NamedTuple):
     descriptor: LaunchDescriptor
     values: Mapping[str, int]  # of the descriptor's sizes
     results: Sequence[Layout]
+    embedded: Sequence[Array] = ()  # the data of the descriptor's embedded constants
 
     @classmethod
     def of(cls, entry: str, name: str, descriptor: LaunchDescriptor, values: Mapping[str, int]) -> LaunchPlan:

@@ -1,64 +1,59 @@
-"""Recycles the memory of large results, since the first touch of a fresh page costs more than filling it."""
+"""Memory for results. Large blocks are recycled, since the first touch of a fresh page costs more than filling it."""
 
 from __future__ import annotations
 
-import functools
-import sys
-from collections.abc import Callable, Sequence
-from typing import Any
+import collections
+import contextlib
+import math
+import weakref
 
 import numpy as np
 
 from eltc.base.dtypes import Array
 from eltc.base.layout import Layout
-from eltc.runtime.arrays import addresses
+from eltc.runtime import launcher
+from eltc.runtime.arrays import bytes_at
 
+
+def new_array(layout: Layout) -> Array:
+    """An uninitialized array with this layout."""
+    dtype, shape, strides = layout.dtype, layout.lengths, layout.byte_strides
+    if layout.offset != 0 or layout.nbytes > math.prod(shape) * dtype.itemsize:
+        return np.ndarray(shape, dtype, np.empty(layout.nbytes, np.uint8), layout.byte_offset, strides)
+    if launcher.WHY_UNAVAILABLE is None:
+        return launcher.native.empty(dtype, shape, strides)
+    return np.ndarray(shape, dtype, _borrow(layout.nbytes) if layout.nbytes >= _SMALLEST else None, 0, strides)
+
+
+# The rest stands in for the launcher's allocator. Python cannot align an array that owns its memory, so it serves only
+# large results.
 _SMALLEST = 1 << 20
-_MAX_BYTES = 256 << 20
-_MAX_BLOCKS = 8
+_MAX_IDLE_BYTES = 256 << 20
 _ALIGNMENT = 64  # so that no vector store straddles two cache lines
 
-# The newest first. It is replaced and never changed, so threads need no lock: at worst a block is forgotten.
-_blocks: tuple[Array, ...] = ()
+_idle: collections.deque[Array] = collections.deque(maxlen=8)  # its ends are thread-safe; the oldest is first
 
 
-def _find(blocks: tuple[Array, ...], size: int, references: int) -> Array | None:
-    """An unused block of this size: one that no result, view or other thread refers to."""
-    for block in blocks:
-        if block.size == size and sys.getrefcount(block) == references:
-            return block
-    return None
+def _borrow(nbytes: int) -> Array:
+    """Aligned bytes, whose block becomes idle again when the last view of them is dropped."""
+    block = _take_idle(nbytes + _ALIGNMENT)
+    lent = bytes_at(block, -block.ctypes.data % _ALIGNMENT, nbytes)
+    weakref.finalize(lent, _give_back, block)
+    return lent
 
 
-_IDLE = next(count for count in range(9) if _find((np.empty(0),), 0, count) is not None)
+def _take_idle(size: int) -> Array:
+    with contextlib.suppress(IndexError):  # another thread took the last
+        for _ in range(len(_idle)):
+            if (block := _idle.pop()).size == size:
+                return block
+            _idle.appendleft(block)
+    return np.empty(size, np.uint8)
 
 
-def _new_block(size: int) -> Array:
-    global _blocks
-    blocks = [np.empty(size, np.uint8), *_blocks][:_MAX_BLOCKS]
-    while sum(block.size for block in blocks) > _MAX_BYTES:
-        blocks.pop()
-    _blocks = tuple(blocks)
-    return blocks[0]
-
-
-def allocator(layout: Layout) -> Callable[[], Array]:
-    """A function that makes arrays with this layout, which has no gaps."""
-    dtype, shape, size = layout.dtype, layout.lengths, layout.nbytes + _ALIGNMENT
-    strides = None if layout == Layout.dense(dtype, shape) else layout.byte_strides
-    if not _SMALLEST <= size <= _MAX_BYTES:
-        new: Callable[..., Array] = np.ndarray
-        return functools.partial(new, shape, dtype, None, 0, strides)
-
-    def recycled() -> Array:
-        block = _find(_blocks, size, _IDLE)
-        if block is None:
-            block = _new_block(size)
-        return np.ndarray(shape, dtype, block, -addresses(block)[0] % _ALIGNMENT, strides)
-
-    return recycled
-
-
-def empty_results(layouts: Sequence[Layout], outs: Sequence[Any]) -> list[Any]:
-    """What a call returns whose results have no elements."""
-    return [allocator(layout)() if out is None else out for layout, out in zip(layouts, outs or [None] * len(layouts))]
+def _give_back(block: Array) -> None:
+    if block.size <= _MAX_IDLE_BYTES:
+        _idle.append(block)
+    with contextlib.suppress(IndexError):
+        while sum(each.size for each in _idle.copy()) > _MAX_IDLE_BYTES:
+            _idle.popleft()

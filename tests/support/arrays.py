@@ -1,6 +1,8 @@
 """Test data, and comparisons that allow only what the stated limits allow."""
 
 import itertools
+import os
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -104,8 +106,18 @@ def assert_same(actual, expected, **tolerance):
         assert problem is None, f"result {i}: {problem}"
 
 
+def on_each_executor(call):
+    """Its result. The CPU's two executors must give the same bits, the launcher on a first call and on a warm one."""
+    result = call()
+    warm = call()
+    with mock.patch.dict(os.environ, ELTC_EXECUTOR="iree"):
+        for other in (warm, call()):
+            assert_same(other, result)
+    return result
+
+
 def check(kernel, *args, target="cpu", **tolerance):
     """Runs a kernel and compares it with its reference."""
-    result = kernel(*args, target=target)
+    result = on_each_executor(lambda: kernel(*args, target=target))
     assert_same(result, kernel.reference(*args), **tolerance)
     return result

@@ -3,20 +3,11 @@
 import numpy as np
 
 
-def _floating(x):
-    return x.astype(np.sqrt(x[:0]).dtype)
-
-
 def _mean(*xs):
     if xs[0].dtype.kind == "f":
         return sum(xs[1:], xs[0]) / len(xs)
     totals = [sum(column) for column in zip(*(x.tolist() for x in xs))]  # Python's ints do not overflow
     return np.array([abs(total) // len(xs) * (1 if total > 0 else -1) for total in totals], xs[0].dtype)
-
-
-def _hardswish(x):
-    x = _floating(x)
-    return (np.clip(x, -3, 3) + 3) * (1 / 6) * x
 
 
 REFERENCES = {
@@ -30,6 +21,6 @@ REFERENCES = {
     "subtract_multiply": lambda a, b, c: a - b * c,
     "prelu": lambda x, slope: np.where(x < 0, x * slope, x),
     "leaky_relu": lambda x: np.where(x < 0, x * 0.01, x),
-    "hardsigmoid": lambda x: np.clip(_floating(x) * (1 / 6) + 0.5, 0, 1),
-    "hardswish": _hardswish,
+    "hardsigmoid": lambda x: np.clip(x * (1 / 6) + 0.5, 0, 1),
+    "hardswish": lambda x: (np.clip(x * 1.0, -3, 3) + 3) * (1 / 6) * x,
 }

@@ -7,7 +7,7 @@ import numpy as np
 import eltc
 from eltc.base import dtypes
 from eltc.ops import OPS
-from support.arrays import FLUSHED, assert_same, difference, operands, ordinary, without_subnormals
+from support.arrays import FLUSHED, assert_same, difference, on_each_executor, operands, ordinary, without_subnormals
 
 # The sign of maximum(0.0, -0.0) is a stated limit.
 ANY_ZERO = {"maximum", "minimum", "max_n", "min_n", "clip", "relu", "hardswish", "hardsigmoid"}
@@ -57,7 +57,8 @@ def problems(names, results, inputs):
 
 
 def assert_right(names, inputs, target):
-    found = problems(names, kernel_of(names)(*inputs, target=target), inputs)
+    kernel = kernel_of(names)
+    found = problems(names, on_each_executor(lambda: kernel(*inputs, target=target)), inputs)
     assert not found, "\n".join(f"{name}: {problem}" for name, problem in found.items())
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from eltc.api.call_cache import specialize
 from eltc.base import symbolic
+from eltc.runtime.arrays import buffer_of
 
 
 def _indexes(address, extents, sizes):
@@ -24,7 +25,7 @@ def walk(kernel, *args, **options):
         np.add.at(writes, written, 1)
         for i, (buffer, address) in enumerate(stage.reads):
             readable = call.accesses[buffer.key].readable(args[buffer.key])
-            memory = call.accesses[buffer.key].bytes_of(readable).view(buffer.dtype)
+            memory = buffer_of(readable, call.accesses[buffer.key].layout).view(buffer.dtype)
             places = _indexes(address, extents, sizes)
             assert (places >= 0).all()
             seen.setdefault(i, np.zeros(writes.size, buffer.dtype))[written] = memory[places]

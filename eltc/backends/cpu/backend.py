@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from eltc.backends.common import MAX_BINDINGS
 from eltc.backends.cpu.legalize import legalize
@@ -31,6 +31,7 @@ from eltc.scalar.values import Value
 class CpuBackend(Backend):
     name: str
     cpu: Cpu
+    vector_template: bool = field(default_factory=lambda: os.environ.get("ELTC_VECTOR_TEMPLATE") != "0")
 
     kind = CpuDevice.kind
     index_type = dtypes.I64
@@ -41,6 +42,10 @@ class CpuBackend(Backend):
         return MAX_BINDINGS
 
     @property
+    def writes_any_strides(self) -> bool:
+        return self.vector_template
+
+    @property
     def features(self) -> Sequence[str]:
         return self.cpu.features
 
@@ -48,7 +53,7 @@ class CpuBackend(Backend):
         return set()
 
     def schedule(self, nest: LoopNest, extents: Shape, stage: Stage) -> list[Dispatch]:
-        chosen = choose_schedule(nest, self.cpu, vector_template=os.environ.get("ELTC_VECTOR_TEMPLATE") != "0")
+        chosen = choose_schedule(nest, self.cpu, vector_template=self.vector_template)
         return [Dispatch(extents, stage, chosen, nest.program)]
 
     def legalize(self, roots: Sequence[Value], uniform: Collection[Value]) -> list[Value]:

@@ -34,8 +34,7 @@ class Tiled(NamedTuple):
     block: tuple[int, int]  # a workgroup's rows, or 0 for as many as fill it, and columns
     reason: str
 
-    @property
-    def allows_in_place(self) -> bool:
+    def allows_in_place(self, results: int) -> bool:
         return self.row is None or self.tile[self.row] == 1  # taller tiles always overlap at the edges
 
     def __str__(self) -> str:
@@ -59,6 +58,7 @@ def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool) -> Gener
         "a transposed operand": crossing is not None,
         "strided, reversed or packed operands": not is_regular(stage, extents),
         "rows that may be short": short_rows,
+        "several results": len(stage.writes) > 1,  # which may then be written over the inputs
     }
     if not (vector_template and any(reasons.values())):
         group = [8, *[0] * (len(loops) - 1)] if len(loops) > 1 else [grain]

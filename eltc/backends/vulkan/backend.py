@@ -38,6 +38,10 @@ class VulkanBackend(Backend):
         return self.gpu.max_bindings
 
     @property
+    def writes_any_strides(self) -> bool:
+        return False
+
+    @property
     def features(self) -> Sequence[str]:
         return self.gpu.features
 

@@ -50,6 +50,7 @@ def describe_launch(
     passed = tuple(buffer for buffer in code.buffers if buffer not in embedded)
     if slabs is not None:
         slabs = slabs._replace(steps=tuple(step for b, step in zip(code.buffers, slabs.steps) if b not in embedded))
+    positions = {buffer.key: position for position, buffer in enumerate(passed) if buffer.role == "argument"}
     return LaunchDescriptor(
         buffers=passed,
         embedded=embedded,
@@ -58,6 +59,6 @@ def describe_launch(
         scratch=tuple(layout.shape[0] * layout.dtype.itemsize for layout in nests.scratch),
         dispatches=calls,
         work=sum(call.work for call in calls),
-        overwritable=frozenset(i for i, b in enumerate(passed) if b.role == "argument" and b.key in scheduled.in_place),
+        overwrites=frozenset((result, positions[argument]) for result, argument in scheduled.in_place),
         slabs=slabs,
     )

@@ -27,6 +27,7 @@ from eltc.lowering.forms.request import Request
 from eltc.runtime.descriptor import OPAQUE_ONE, Buffer, LaunchDescriptor, entry_name
 
 _PADDING = 64  # IREE packs constants and temporaries end to end, so their sizes keep the next one aligned
+_NOT_A_SPLAT = b"\0\1"  # IREE stores one byte of a constant whose bytes are all equal, and the launcher needs them all
 _ONE = {OPAQUE_ONE: "opaque_one"}
 _FLOAT_NAMES = {dtypes.F16: "f16", dtypes.BF16: "bf16"}
 
@@ -49,7 +50,7 @@ def emit_module(
         embedded: dict[Buffer, Tensor] = {}
         for buffer in function.launch.embedded:
             data = function.nests.constants[buffer.key].tobytes()
-            data += bytes(-len(data) % _PADDING)
+            data += _NOT_A_SPLAT + bytes(-(len(data) + len(_NOT_A_SPLAT)) % _PADDING)
             embedded[buffer] = Tensor(str(buffer), "i8", [len(data)], [], constant=len(constants))
             constants.append(data.hex().upper())
         signatures = function.request.signatures

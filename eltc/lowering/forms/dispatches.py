@@ -16,9 +16,8 @@ from eltc.scalar.program import ScalarProgram
 class Schedule(Protocol):
     """How a back end tiles, vectorizes and spreads a loop nest. It is hashable, and `str` describes it."""
 
-    @property
-    def allows_in_place(self) -> bool:
-        """Whether the result may be written over an input that is read at the same address."""
+    def allows_in_place(self, results: int) -> bool:
+        """Whether each of so many results may be written over an input that is read at the same address."""
 
 
 class Generic(NamedTuple):
@@ -29,9 +28,8 @@ class Generic(NamedTuple):
     workgroup: tuple[int, ...] = ()  # its threads along x, y and z, where it has several
     vectorized: bool = True
 
-    @property
-    def allows_in_place(self) -> bool:
-        return True
+    def allows_in_place(self, results: int) -> bool:
+        return results == 1  # IREE may store one result before it has loaded all that the next needs
 
     def __str__(self) -> str:
         if self.workgroup:
@@ -70,7 +68,7 @@ class Code(NamedTuple):
 class Scheduled(NamedTuple):
     code: Code
     values: Mapping[str, int]  # of a call's sizes; an export's come with each call
-    in_place: frozenset[int]  # arguments that the result may be written over
+    in_place: frozenset[tuple[int, int]]  # the keys of a result and of an argument that it may be written over
     slabs: Slabs | None  # with a step for each of the code's buffers
 
     def __str__(self) -> str:

@@ -17,7 +17,7 @@ from eltc.runtime.descriptor import Buffer
 def schedule(request: Request, nests: Nests, backend: Backend) -> Scheduled:
     values: dict[str, int] = {}
     dispatches: list[Dispatch] = []
-    slabs, in_place = None, frozenset[int]()
+    slabs, in_place = None, frozenset[tuple[int, int]]()
     for nest in nests.nests:
         extents, stage = nest.extents, nest.stage
         if not request.is_export:  # whose sizes are symbols already, where its signatures ask for that
@@ -25,7 +25,7 @@ def schedule(request: Request, nests: Nests, backend: Backend) -> Scheduled:
         dispatches += backend.schedule(nest, extents, stage)
         if len(nests.nests) == 1:
             slabs = find_slabs(extents, stage, embedded_constants=request.is_export)
-            if len(stage.writes) == 1 and all(dispatch.schedule.allows_in_place for dispatch in dispatches):
+            if all(dispatch.schedule.allows_in_place(len(stage.writes)) for dispatch in dispatches):
                 in_place = _read_where_written(nest.stage)
     buffers = sorted({buffer for dispatch in dispatches for buffer in dispatch.stage.buffers}, key=Buffer.rank)
     sizes = list(values) or size_symbols(
@@ -35,10 +35,12 @@ def schedule(request: Request, nests: Nests, backend: Backend) -> Scheduled:
     return Scheduled(Code(tuple(buffers), tuple(sizes), tuple(dispatches), request.fast), values, in_place, slabs)
 
 
-def _read_where_written(stage: Stage) -> frozenset[int]:
-    """The arguments of which each element is read only to compute the result's element in its place."""
-    ((written, place),) = stage.writes
-    assert written is not None
+def _read_where_written(stage: Stage) -> frozenset[tuple[int, int]]:
+    """Each result and argument where an element is read only in the step that writes the result's in its place."""
     arguments = [(buffer, address) for buffer, address in stage.reads if buffer and buffer.role == "argument"]
-    elsewhere = {b.key for b, address in arguments if address != place or b.dtype.itemsize != written.dtype.itemsize}
-    return frozenset(buffer.key for buffer, _ in arguments) - elsewhere
+    pairs: set[tuple[int, int]] = set()
+    for written, place in stage.writes:
+        assert written is not None
+        elsewhere = {b for b, address in arguments if address != place or b.dtype.itemsize != written.dtype.itemsize}
+        pairs.update((written.key, buffer.key) for buffer, _ in arguments if buffer not in elsewhere)
+    return frozenset(pairs)

@@ -1,20 +1,37 @@
-"""The CPU as a `Device`. It reads and writes NumPy's own memory."""
+"""The CPU as a `Device`. It reads and writes NumPy's own memory, through one of two executors."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from eltc.base.dtypes import Array
+from eltc.base.errors import ArgumentError, DeviceError, warn
+from eltc.runtime import launcher
 from eltc.runtime.arrays import OperandAccess
-from eltc.runtime.cpu import processor
-from eltc.runtime.cpu.launch import CpuLaunch, hal_device, threads_for
-from eltc.runtime.device import Device, Launch
+from eltc.runtime.cpu import iree_executor, launch, native_executor, processor
+from eltc.runtime.device import Device
+from eltc.runtime.launch import EmptyLaunch, Launch
 from eltc.runtime.manifest import Requirements
 from eltc.runtime.plan import LaunchPlan
-from eltc.runtime.pool import empty_results
 from eltc.runtime.program import Program
+
+
+def why_not_native() -> str | None:
+    """Why IREE's runtime executes CPU code, or None if the C launcher does."""
+    asked = os.environ.get("ELTC_EXECUTOR", "")
+    if asked not in ("", "native", "iree"):
+        raise ArgumentError(f"ELTC_EXECUTOR is {asked!r}; accepted: native, iree")
+    if asked == "native" and launcher.WHY_UNAVAILABLE:
+        raise DeviceError(f"ELTC_EXECUTOR is native, but {launcher.WHY_UNAVAILABLE}")
+    return "ELTC_EXECUTOR is iree" if asked == "iree" else launcher.WHY_UNAVAILABLE
+
+
+def describe_executor() -> str:
+    reason = why_not_native()
+    return f"iree, because {reason}" if reason else "native, because the C launcher is built"
 
 
 @dataclass(frozen=True)
@@ -40,7 +57,7 @@ class CpuDevice(Device):
         return array
 
     def load(self, program: Program) -> None:
-        program.context(hal_device(1))
+        program.load(iree_executor.hal_device(1))
 
     def prepare(
         self,
@@ -51,8 +68,20 @@ class CpuDevice(Device):
         resident: bool,
     ) -> Launch:
         if plan.is_empty:
-            return lambda inputs, outs: empty_results(plan.results, outs)
-        return CpuLaunch(program(), plan, inputs, outs).run
+            return EmptyLaunch(plan, self.place)
+        code = program()
+        if why_not_native() is None and plan.descriptor.dispatches is not None:
+            try:
+                libraries = code.libraries()
+            except ValueError as error:
+                warn(f"{plan.name} runs on IREE's executor, whose calls are slower, because {error}", RuntimeWarning)
+            else:
+                return native_executor.NativeLaunch(libraries, plan, inputs, outs)
+        return iree_executor.IreeLaunch(code, plan, inputs)
+
+    def why_indirect(self, plan: LaunchPlan, inputs: Sequence[Any], key: int, out: Any) -> str | None:
+        return launch.why_indirect(plan, inputs, key, out)
 
     def describe(self, plan: LaunchPlan) -> list[str]:
-        return [f"threads: {threads_for(plan.work)}"]
+        executor = iree_executor if why_not_native() else native_executor
+        return [f"threads: {executor.thread_count(plan)}", f"executor: {describe_executor()}"]

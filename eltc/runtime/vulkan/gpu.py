@@ -15,14 +15,14 @@ from eltc.base.errors import DeviceError, TargetError
 from eltc.base.layout import Layout
 from eltc.base.target_names import split_target
 from eltc.runtime.arrays import OperandAccess, as_bytes
-from eltc.runtime.device import Device, Launch
+from eltc.runtime.device import Device
 from eltc.runtime.device_array import DeviceArray
+from eltc.runtime.launch import EmptyLaunch, Launch
 from eltc.runtime.manifest import Requirements
 from eltc.runtime.plan import LaunchPlan
-from eltc.runtime.pool import empty_results
 from eltc.runtime.program import Program
 from eltc.runtime.vulkan import discovery
-from eltc.runtime.vulkan.launch import VulkanLaunch, VulkanMemory
+from eltc.runtime.vulkan.launch import VulkanLaunch, VulkanMemory, why_indirect
 from eltc.runtime.vulkan.query import Abilities
 from eltc.runtime.vulkan.queue import Queue, queue_of
 
@@ -81,7 +81,7 @@ class VulkanDevice(Device):
         return DeviceArray(memory, host.dtype, host.shape)
 
     def load(self, program: Program) -> None:
-        program.context(self.queue.hal)
+        program.load(self.queue.hal)
 
     def prepare(
         self,
@@ -92,17 +92,15 @@ class VulkanDevice(Device):
         resident: bool,
     ) -> Launch:
         queue = self.queue
-        if not plan.is_empty:
-            return VulkanLaunch(program(), plan, inputs, queue, VulkanDevice(self.index) if resident else None).run
+        if plan.is_empty:
+            return EmptyLaunch(plan, self.place if resident else np.asarray)
+        return VulkanLaunch(program(), plan, inputs, queue, VulkanDevice(self.index) if resident else None)
 
-        def run_nothing(inputs: Sequence[Any], outs: Sequence[Any]) -> list[Any]:
-            results = zip(empty_results(plan.results, outs), outs or [None] * len(plan.results))
-            return [self.place(result) if resident and out is None else result for result, out in results]
-
-        return run_nothing
+    def why_indirect(self, plan: LaunchPlan, inputs: Sequence[Any], key: int, out: Any) -> str | None:
+        return why_indirect(plan, inputs, key, out)
 
     def describe(self, plan: LaunchPlan) -> list[str]:
-        return []
+        return ["executor: iree, because only it runs Vulkan"]
 
 
 def device(index: int | None = None) -> VulkanDevice:

@@ -12,12 +12,13 @@ import numpy as np
 
 from eltc.base.dtypes import Array
 from eltc.base.errors import DeviceError
-from eltc.runtime.arrays import OperandAccess, as_bytes
+from eltc.runtime.arrays import OperandAccess, as_bytes, buffer_of
 from eltc.runtime.device import Device
 from eltc.runtime.device_array import DeviceArray
-from eltc.runtime.outs import deliver, has_layout
+from eltc.runtime.launch import Launch
+from eltc.runtime.outs import WHY_NOT_ITS_LAYOUT, WHY_OVERLAPS, deliver, has_layout
 from eltc.runtime.plan import LaunchPlan, Slab
-from eltc.runtime.pool import allocator
+from eltc.runtime.pool import new_array
 from eltc.runtime.program import Program
 from eltc.runtime.vulkan.discovery import reported
 from eltc.runtime.vulkan.queue import Allocation, Queue
@@ -41,7 +42,14 @@ def _allocation(array: DeviceArray) -> Allocation:
     return array._memory.allocation
 
 
-class VulkanLaunch:
+def why_indirect(plan: LaunchPlan, inputs: Sequence[Any], key: int, out: Any) -> str | None:
+    if not isinstance(out, DeviceArray):
+        return None if has_layout(out, plan.results[key]) else WHY_NOT_ITS_LAYOUT
+    aliases = ((key, position) for position, array in enumerate(inputs) if array is out)
+    return None if plan.descriptor.overwrites.issuperset(aliases) else WHY_OVERLAPS
+
+
+class VulkanLaunch(Launch):
     def __init__(
         self,
         program: Program,
@@ -53,7 +61,8 @@ class VulkanLaunch:
         """New results are arrays on `resident`, or without it NumPy arrays."""
         self._plan, self._accesses, self._queue, self._resident = plan, accesses, queue, resident
         with reported(f"loading {plan.name} on {queue.name}"):
-            self._invoke, self._function = program.entry(plan.entry, queue.hal)
+            program.load(queue.hal)
+        self._program = program
         self._nbytes = [layout.nbytes for layout in plan.results]
         lengths = [*(r.layout.nbytes for r in accesses), *(self._nbytes[i] for i in plan.written), *plan.scratch]
         self._slabs = list(_slabs(plan, lengths, queue))
@@ -62,14 +71,12 @@ class VulkanLaunch:
         plan, queue = self._plan, self._queue
         outs = outs or [None] * len(plan.results)
         sources = list(map(self._on_device, self._accesses, inputs))
-        results: list[Allocation] = []
-        for out, nbytes in zip(outs, self._nbytes):
-            direct = isinstance(out, DeviceArray) and all(
-                i in plan.descriptor.overwritable
-                for i, other in enumerate(sources + results)
-                if other is _allocation(out)
-            )
-            results.append(_allocation(out) if direct else queue.allocate(nbytes))
+        results = [
+            _allocation(out)
+            if isinstance(out, DeviceArray) and not why_indirect(plan, inputs, key, out)
+            else queue.allocate(self._nbytes[key])
+            for key, out in enumerate(outs)
+        ]
         bound = [*sources, *(results[i] for i in plan.written), *map(queue.allocate, plan.scratch)]
         for slab in self._slabs:
             queue.submit(functools.partial(self._invoke_slab, bound, slab), plan.name)
@@ -78,8 +85,7 @@ class VulkanLaunch:
     def _on_device(self, access: OperandAccess, array: Array | DeviceArray) -> Allocation:
         if isinstance(array, DeviceArray):
             return _allocation(array)
-        readable = access.readable(array)
-        return self._queue.upload(access.bytes_of(readable))
+        return self._queue.upload(buffer_of(access.readable(array), access.layout))
 
     def _invoke_slab(self, bound: Sequence[Allocation], slab: Slab, wait: Any, signal: Any) -> None:
         ranges, sizes = slab
@@ -92,7 +98,7 @@ class VulkanLaunch:
             arguments.push_int(number)
         arguments.push_ref(wait.ref)
         arguments.push_ref(signal.ref)
-        self._invoke(self._function, arguments, ireert.VmVariantList(0))
+        self._program.invoke(self._plan.entry, self._queue.hal, arguments)
 
     def _deliver(self, key: int, result: Allocation, out: Any) -> Array | DeviceArray:
         layout = self._plan.results[key]
@@ -102,7 +108,7 @@ class VulkanLaunch:
             return out
         if out is None and self._resident:
             return DeviceArray(VulkanMemory(self._resident, result), layout.dtype, layout.lengths)
-        array = out if out is not None and has_layout(out, layout) else allocator(layout)()
+        array = out if out is not None and has_layout(out, layout) else new_array(layout)
         self._queue.download(result, as_bytes(np.asarray(array).transpose(layout.order)))
         return deliver(array, out)
 

@@ -16,6 +16,7 @@ import numpy as np
 from eltc.base.dtypes import Array
 from eltc.base.errors import DeviceError
 from eltc.base.process import Cache, never_destroy
+from eltc.runtime.shutdown import inside_iree
 from eltc.runtime.vulkan import discovery, spinners
 from eltc.runtime.vulkan.discovery import reported
 
@@ -94,7 +95,7 @@ class Queue:
     def submit(self, work: Callable[[Any, Any], None], what: str) -> int:
         """Queues `work`, which takes a fence to wait for and one to signal, behind all earlier work."""
         self._check_process()
-        with self._lock, reported(f"{what} on {self.name}"):
+        with self._lock, inside_iree, reported(f"{what} on {self.name}"):
             now = self._queued
             if now % 32 == 0 and now > _MAX_QUEUED:
                 self._timeline.wait(now - _MAX_QUEUED)
@@ -107,7 +108,7 @@ class Queue:
 
     def wait(self, until: int | None = None) -> None:
         self._check_process()
-        with reported(f"queued work on {self.name}"):
+        with inside_iree, reported(f"queued work on {self.name}"):
             self._timeline.wait(self._queued if until is None else until)
 
     def allocate(self, nbytes: int) -> Allocation:

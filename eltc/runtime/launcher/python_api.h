@@ -1,0 +1,40 @@
+// CPython's stable ABI and NumPy's C API. Every file that uses either includes this first.
+#pragma once
+
+#define Py_LIMITED_API 0x030B0000
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL eltc_numpy_api
+#ifndef ELTC_DEFINES_NUMPY_API
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+// The last step of every deallocator: an instance of a heap type owns a reference to its type.
+static inline void free_instance(PyObject *self) {
+    PyTypeObject *type = Py_TYPE(self);
+    ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
+    Py_DECREF(type);
+}
+
+// Zeroed memory for `count` items, to be freed by PyMem_Free. Returns NULL with MemoryError set.
+static inline void *new_items(Py_ssize_t count, size_t item_size) {
+    void *items = PyMem_Calloc((size_t)count, item_size);
+    return items ? items : PyErr_NoMemory();
+}
+
+// Raises ValueError unless `holds`. Python builds all that the launcher is given, so a failure is a bug in eltc.
+static inline bool require(bool holds, const char *message) {
+    if (!holds) PyErr_SetString(PyExc_ValueError, message);
+    return holds;
+}
+
+// PyArg_ParseTuple for an item of a tuple, which need not be a tuple itself.
+#define PARSE_ITEM(tuple, index, ...) PyArg_Parse(PyTuple_GetItem(tuple, index), __VA_ARGS__)
