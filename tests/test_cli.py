@@ -356,7 +356,7 @@ def test_an_onnx_model_is_cut_by_tensor_names():
 
 def test_ops():
     listed = json.loads(cli("ops --json").stdout)
-    assert {op["name"] for op in listed} == set(OPS) - {"index"}
+    assert {op["name"] for op in listed} == set(OPS) & set(eltc.__all__)
     assert len(cli("ops").stdout.splitlines()) == len(listed) + 1
 
 

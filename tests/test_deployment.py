@@ -2,20 +2,19 @@
 
 import importlib.util
 import os
-import platform
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import eltc
 from eltc.backends import targets
-from eltc.base import dtypes, signature
+from eltc.base import dtypes
 from support import matrix
 from support.arrays import operands
+from support.cpus import emulator, run_on_arm
 
 ROOT = Path(__file__).parent.parent
 RELEASED = Path(__file__).parent / "data" / "format1"
@@ -24,12 +23,6 @@ import sys, eltc, numpy as np
 module, x = eltc.load(sys.argv[1]), np.ones((2, 3), "f4")
 print(module.target, module["bias"](x, x[0]).sum())
 """
-
-
-def _tool(name):
-    if platform.machine() != "x86_64" or not shutil.which(name):
-        pytest.skip(f"no {name} on an x86-64 machine: install Debian's qemu-user")
-    return name
 
 
 def _install(folder, **environment):
@@ -94,7 +87,7 @@ def test_load_needs_only_the_runtime(installed, tmp_path):
 )
 @pytest.mark.exhaustive
 def test_an_older_cpu_gets_the_best_build_that_it_runs(tmp_path, cpu, best, too_new):
-    qemu = _tool("qemu-x86_64")
+    qemu = emulator("qemu-x86_64")
     for name in ("x86-64-v2", "x86-64-v3", "x86-64-v4"):
         eltc.compile(eltc.add.export("float32[n,3]", "float32[3]", name="bias"), target=name).save(
             tmp_path / f"{name}.vmfb"
@@ -117,38 +110,11 @@ def test_an_older_cpu_gets_the_best_build_that_it_runs(tmp_path, cpu, best, too_
     ]
 
 
-def _run_on_arm(module, function, inputs, folder):
-    """Through stock iree-run-module, with raw files, since its .npy files know fewer types."""
-    qemu, tool = _tool("qemu-aarch64"), os.environ.get("ELTC_TEST_AARCH64_RUNNER")
-    if not tool:
-        pytest.skip("ELTC_TEST_AARCH64_RUNNER is not the path of an aarch64 iree-run-module: see .ci/run")
-    module.save(folder / "m.vmfb")
-    (entry,) = [entry for entry in module._artifact.manifest.functions if entry.source.name == function]
-    command = [
-        qemu,
-        "-L",
-        "/usr/aarch64-linux-gnu",
-        tool,
-        "--device=local-sync",
-        "--module=m.vmfb",
-        f"--function={function}",
-    ]
-    for i, x in enumerate(inputs):
-        x.tofile(folder / f"in{i}.bin")
-        element = "bf16" if x.dtype == dtypes.BF16 else f"{x.dtype.kind.replace('u', 'ui')}{8 * x.itemsize}"
-        command.append(f"--input={'x'.join(map(str, x.shape))}x{element}=@in{i}.bin")
-    command += [f"--output=@out{i}.bin" for i in range(len(entry.results))]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
-    results = [signature.parse(text) for text in entry.results]
-    shapes = [[n if isinstance(n, int) else -1 for n in result.shape] for result in results]
-    return [np.fromfile(folder / f"out{i}.bin", result.dtype).reshape(shapes[i]) for i, result in enumerate(results)]
-
-
 def test_every_op_on_aarch64(tmp_path):
     exports, calls = matrix.portable_exports(targets.resolve("aarch64")[0])
     module = eltc.compile(*exports, target="aarch64")
     for function, (inputs, verify) in calls.items():
-        verify(_run_on_arm(module, function, inputs, tmp_path))
+        verify(run_on_arm(module, function, inputs, tmp_path))
 
 
 @pytest.mark.parametrize("dtype", [dtypes.U8, dtypes.I64, dtypes.F16, dtypes.F64], ids=str)
@@ -156,4 +122,4 @@ def test_every_op_on_aarch64(tmp_path):
 def test_other_types_on_aarch64(tmp_path, dtype):
     names, inputs = matrix.ops_for(dtype, exact=True), operands([dtype] * 3)
     module = eltc.compile(matrix.kernel_of(names).export(*[f"{dtype}[n]"] * 3), target="aarch64")
-    assert matrix.problems(names, _run_on_arm(module, "ops", inputs, tmp_path), inputs) == {}
+    assert matrix.problems(names, run_on_arm(module, "ops", inputs, tmp_path), inputs) == {}

@@ -23,8 +23,8 @@ MODULO = ["fmod", "remainder", "floor_divide"]
 each_type = pytest.mark.parametrize("dtype", [F32, F64], ids=str)
 each_machine = pytest.mark.parametrize(
     "machine",
-    [{"fused": True}, {"fused": False}, {"fused": False, "flush": False}],
-    ids=["fused", "unfused", "subnormals"],
+    [{}, {"picks": True}, {"fused": False}, {"flush": True}, {"fused": False, "flush": True}],
+    ids=["fused", "picks", "unfused", "fused, flushing", "unfused, flushing"],
 )
 
 
@@ -37,12 +37,12 @@ def function_of(name):
 def primitives_of(name, dtype):
     arity = 2 if name in MODULO else accuracy.CASES[name].arity
     root = function_of(name)(*(Value("input", (), dtype, i) for i in range(arity)))
-    return post_order([root], lambda value: value.args)
+    return post_order([root], lambda x: x.args[1:] if x.primitive == "either" else x.args)
 
 
-@functools.lru_cache(maxsize=2)
-def problem(name, dtype):
-    operands = accuracy.sample(name, dtype, 5000)
+@functools.lru_cache(maxsize=4)
+def problem(name, dtype, flush):
+    operands = accuracy.sample(name, dtype, 5000, flushed=flush)
     return operands, accuracy.true_values(name, operands)
 
 
@@ -56,9 +56,10 @@ def assert_same_bits(result, expected, *operands):
 @each_type
 @pytest.mark.parametrize("name", accuracy.CASES)
 def test_error_is_within_the_bound(name, dtype, machine):
-    operands, truth = problem(name, dtype)
+    flush = "flush" in machine
+    operands, truth = problem(name, dtype, flush)
     result = interpret(function_of(name), *operands, **machine)
-    errors = accuracy.ulp_errors(result, truth)
+    errors = accuracy.ulp_errors(result, truth, flushed=flush)
     worst = errors.argmax()
     assert errors[worst] <= accuracy.CASES[name].bound, [x[worst] for x in (*operands, result, truth)]
 
@@ -68,6 +69,7 @@ def test_error_is_within_the_bound(name, dtype, machine):
 @pytest.mark.parametrize("name", MODULO)
 def test_modulo_has_numpys_bits(name, dtype, machine):
     random, count, info = np.random.default_rng(0), 2000, np.finfo(dtype)
+    seen = flushed if "flush" in machine else lambda x: x
     any_size = accuracy.random_bits(random, dtype, count)
     divisors = random.uniform(-10, 10, count).astype(dtype)
     with np.errstate(all="ignore"):
@@ -80,9 +82,9 @@ def test_modulo_has_numpys_bits(name, dtype, machine):
             random.integers(-20, 20, (2, count)),
             random.uniform(-30, 30, (2, count)) * info.smallest_normal,
         ]
-        x, y = (flushed(np.concatenate([part.astype(dtype) for part in parts])) for parts in zip(*groups))
+        x, y = (seen(np.concatenate([part.astype(dtype) for part in parts])) for parts in zip(*groups))
         expected = getattr(np, name)(x, y)
-    assert_same_bits(flushed(interpret(function_of(name), x, y, **machine)), flushed(expected), x, y)
+    assert_same_bits(seen(interpret(function_of(name), x, y, **machine)), seen(expected), x, y)
 
 
 @each_machine

@@ -6,6 +6,7 @@ import pytest
 import eltc
 from eltc import Quant as Q
 from eltc.api.building import lowered
+from eltc.api.specialize import Specialization
 from eltc.backends import targets
 from support.arrays import assert_same, check, every_value
 
@@ -20,19 +21,23 @@ def add(scales, zeros=(120, 131, 127), code="uint8", op=eltc.add, activation=Non
 
 
 def is_fixed_point(kernel, *args):
-    return "fixed point" in kernel.explain(*args)
+    """On a target without byte permutes, where one operand gets a formula too, and not a table."""
+    return "fixed point" in kernel.explain(*args, target=None if isinstance(args[0], eltc.DeviceArray) else "x86-64-v3")
 
 
-@pytest.mark.parametrize(("code", "op", "activation"), [("uint8", eltc.add, None), ("int8", eltc.subtract, eltc.relu)])
+@pytest.mark.parametrize(
+    ("code", "op", "activation"),
+    [("uint8", eltc.add, None), ("int8", eltc.subtract, eltc.relu), ("uint8", eltc.multiply, None)],
+)
 def test_calibrated_scales_fit_and_keep_every_code(code, op, activation, target, compilations):
     rng, pairs, fitted, counts = np.random.default_rng(0), all_pairs(code), 0, set()
     for _ in range(20):
         a, b = rng.uniform(0.005, 0.1, 2).tolist()
-        kernel = add((a, b, (a + b) * rng.uniform(0.3, 1.2)), rng.integers(0, 127, 3).tolist(), code, op, activation)
+        kernel = add((a, b, (a + b) * rng.uniform(0.3, 1.2)), rng.integers(0, 100, 3).tolist(), code, op, activation)
         check(kernel, *pairs, target=target)
         fitted += is_fixed_point(kernel, *pairs)
         counts.add(len(compilations))
-    assert fitted >= 15 and len(counts) == 1
+    assert fitted == 20 and len(counts) == 1
 
 
 @pytest.mark.parametrize(
@@ -45,14 +50,14 @@ def test_what_no_formula_gives_stays_in_floats(kernel):
     check(kernel, *all_pairs("uint8"))
 
 
-def test_other_numbers_do_not_use_an_earlier_fit():
+def test_other_numbers_do_not_use_an_earlier_fit(target):
     requantize = eltc.jit(lambda q, scale: eltc.quantize(eltc.dequantize(q, scale, 3), 0.0713, -5))
     q, _ = all_pairs("uint8")
     assert is_fixed_point(requantize, q, 0.0317)
     for scale in (0.0317, 0.05, 0.0317):
-        check(requantize, q, scale)
+        check(requantize, q, scale, target=target)
     with pytest.raises(eltc.ArgumentError, match="positive"):
-        requantize(q[::-1], -1.0)
+        requantize(q[::-1], -1.0, target=target)
 
 
 def test_an_export_is_fitted_when_it_is_built(target):
@@ -84,3 +89,13 @@ def test_on_device_arrays(vulkan):
     resident = [*map(eltc.to_device, pairs)]
     assert is_fixed_point(kernel, *resident)
     assert_same(np.asarray(kernel(*resident)), kernel.reference(*pairs))
+
+
+def test_every_set_of_scales_runs_what_explain_says(monkeypatch):
+    kernel = eltc.jit(lambda a, b, s: eltc.quantize(eltc.dequantize(a, s, 120) + eltc.dequantize(b, 0.03, 9), 0.05, 7))
+    pairs, ran, prepare = all_pairs("uint8"), [], Specialization.prepare
+    monkeypatch.setattr(Specialization, "prepare", lambda s: ran.append(s.function.request.arithmetic) or prepare(s))
+    for scale in (0.0213, 0.0171, 0.0399):
+        assert "fixed point" in kernel.explain(*pairs, scale)
+        assert_same(kernel(*pairs, scale), kernel.reference(*pairs, scale))
+    assert len(ran) == 3 and all(ran)

@@ -46,8 +46,8 @@ def test_a_kernel_keeps_its_name_signature_and_docstring():
 
 
 def test_every_op_is_public():
-    assert set(OPS) - set(eltc.__all__) == {"index"}
-    assert all(getattr(eltc, name).__doc__ for name in OPS if name != "index")
+    assert {name for name in OPS if OPS[name].traits.public} == set(OPS) & set(eltc.__all__)
+    assert all(getattr(eltc, name).__doc__ for name in OPS if OPS[name].traits.public)
 
 
 def test_python_numbers_are_weak_and_numpy_scalars_are_not():

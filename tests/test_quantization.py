@@ -201,3 +201,9 @@ X = np.ones((4, 6), "f4")
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_zero_point_array_may_lie_past_a_narrow_code(target):
+    """GPTQ stores its zero points less one, so they reach 16."""
+    q = np.array([0, 15], "uint4")
+    assert check(eltc.dequantize, q, 1.0, np.uint8([16, 16]), target=target).tolist() == [-16, -1]

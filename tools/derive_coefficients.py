@@ -6,6 +6,7 @@ Run it from anywhere, without arguments: `python tools/derive_coefficients.py`.
 from __future__ import annotations
 
 import itertools
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -14,6 +15,7 @@ import mpmath as mp  # type: ignore[import-untyped]
 
 OUTPUT = Path(__file__).resolve().parent.parent / "eltc/scalar/elementary/coefficients.py"
 GRID_POINTS = 800
+PIECES = 32  # the entries of a table that `machine.pick` takes
 
 Real: TypeAlias = Any
 Function: TypeAlias = Callable[[Real], Real]
@@ -290,8 +292,37 @@ def activations(form: Format) -> Iterator[Entry]:
     yield Entry("GELU_OFFSET", "1/0.044715, with a short first part", split(1 / cubic, full - 6, full))
 
 
+def pieces(form: Format) -> Iterator[Entry]:
+    if form.width != 32:
+        return
+    full, width = form.precision, mp.mpf(3) / 16
+
+    def normal_piece(middle: Real) -> tuple[list[Real], list[Real], Real]:
+        grid = chebyshev_grid(-width / 2 * bool(middle), width / 2)[::8]
+        return remez(lambda t: mp.ncdf(-middle - t), lambda t: 1 / mp.ncdf(-middle - t), grid, 7)
+
+    fits = [normal_piece(i * width) for i in range(PIECES)]
+    yield Entry("NORMAL_PIECE_WIDTH", "The distance between the middles of NORMAL_PIECES", [float(width)])
+    yield Entry(
+        "NORMAL_PIECES",
+        "erfc((middle + t)/√2)/2 = P(t): the constant terms of all pieces, then their next coefficients, and so on",
+        [rounded(fit[0][k], full) for k in range(7) for fit in fits],
+        float(max(fit[2] for fit in fits) * 2**full),
+    )
+    inverses = [mp.nint(64 / (1 + mp.mpf(i) / PIECES)) / 64 for i in range(PIECES)]
+    # The first part has no lower bits than that of LN2, so that their sum is exact.
+    logs = [(-mp.log(inverse), mp.nint(-mp.log(inverse) * 2**16) / 2**16) for inverse in inverses]
+    yield Entry("LOG_INVERSES", "1/(1 + i/32), to 6 bits", [*map(float, inverses)])
+    yield Entry("LOG_TABLE", "-log(LOG_INVERSES), a short first part", [float(high) for _, high in logs])
+    yield Entry("LOG_TABLE_LOW", "The rest", [rounded(whole - high, full) for whole, high in logs])
+    powers = [2 ** (mp.mpf(i) / PIECES) for i in range(PIECES)]
+    yield Entry("EXP_STEP", "ln(2)/32", split(mp.ln2 / PIECES, full, full))
+    yield Entry("EXP_TABLE", "2^(i/32)", [rounded(x, full) for x in powers])
+    yield Entry("EXP_TABLE_LOW", "Its relative error", [rounded(x / rounded(x, full) - 1, full) for x in powers])
+
+
 def render(entries: dict[str, Entry]) -> str:
-    """One table, from its entry for each format, laid out as `ruff format` leaves it."""
+    """One table, from its entry for each format."""
     first = next(iter(entries.values()))
     kind = type(first.numbers[0]).__name__
     lines = [f"# {first.meaning}", f"{first.name}: dict[DType, tuple[{kind}, ...]] = {{"]
@@ -302,7 +333,8 @@ def render(entries: dict[str, Entry]) -> str:
         if len(texts) <= 2:
             lines.append(f"    {name}: ({', '.join(texts)}{',' * (len(texts) == 1)}),")
         else:
-            lines += [f"    {name}: (", *(f"        {text}," for text in texts), "    ),"]
+            rows = textwrap.wrap(", ".join(texts) + ",", 112, break_on_hyphens=False)
+            lines += [f"    {name}: (", *(f"        {row}" for row in rows), "    ),"]
     return "\n".join([*lines, "}"])
 
 
@@ -312,13 +344,15 @@ Polynomials start at the constant term. The error of a fit is that before its co
 units of 2⁻²⁴ or 2⁻⁵³. A constant that is given as several numbers is their sum.
 """
 
-from eltc.base.dtypes import F32, F64, DType'''
+from eltc.base.dtypes import F32, F64, DType
+
+# fmt: off'''
 
 
 def main() -> None:
     mp.mp.prec = 256
     tables: dict[str, dict[str, Entry]] = {}
-    for family in (exponentials, logarithms, trigonometry, error_functions, activations):
+    for family in (exponentials, logarithms, trigonometry, error_functions, activations, pieces):
         for form in FORMATS:
             for entry in family(form):
                 tables.setdefault(entry.name, {})[form.name] = entry

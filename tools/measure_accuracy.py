@@ -109,15 +109,15 @@ def special_values(dtype: DType) -> Array:
     tiny, largest = float(info.smallest_normal), float(info.max)
     limits = [math.log(largest), math.log(largest) + math.log(2), math.log(tiny), info.maxexp, info.minexp]
     middle = np.array([0.5, 1, 2, 3, 2.0**info.nmant, 2.0 ** (info.nmant + 1), 2 * tiny, *limits], dtype)
-    ends = np.array([0, tiny, 2.5, 100, largest / 2, largest, np.inf, np.nan], dtype)
+    ends = np.array([0, info.smallest_subnormal, tiny / 3, tiny, 2.5, 100, largest / 2, largest, np.inf, np.nan], dtype)
     values = np.concatenate([ends, middle, np.nextafter(middle, np.inf), np.nextafter(middle, -np.inf)])
     return np.concatenate([values, -values])
 
 
 def random_bits(random: np.random.Generator, dtype: DType, count: int) -> Array:
-    """Floats of every size, but no subnormal or signalling ones."""
+    """Floats of every size, but no NaN."""
     x = np.frombuffer(random.bytes(count * dtype.itemsize), dtype)
-    return np.where(np.abs(x) >= np.finfo(dtype).smallest_normal, x, 1)
+    return np.where(np.isnan(x), 1, x)
 
 
 def _hard_inputs(name: str, dtype: DType, random: np.random.Generator, count: int) -> list[list[Array]]:
@@ -132,7 +132,8 @@ def _hard_inputs(name: str, dtype: DType, random: np.random.Generator, count: in
         near_one = 1 + random.uniform(-1, 1, count) * 2.0 ** -random.integers(2, info.nmant - 4, count)
         bases = [near_one, random.uniform(0.68, 1.45, count), np.abs(random_bits(random, dtype, count))]
         whole = [random.uniform(-9, 9, count), random.integers(-40, 40, count)]
-        return [whole, *([x, random.uniform(-1.01, 1.01, count) * info.maxexp / np.log2(x)] for x in bases)]
+        bases.append(random.uniform(0.9, 1.1, count))
+        return [whole, *([x, random.uniform(-1.2, 1.01, count) * info.maxexp / np.log2(x)] for x in bases)]
     if CASES[name].arity == 2:
         x = random_bits(random, dtype, count)
         if name == "swish_with_slope":
@@ -141,8 +142,11 @@ def _hard_inputs(name: str, dtype: DType, random: np.random.Generator, count: in
     return [[random.choice([-1, 1], count) * 2.0 ** random.uniform(-60, 7, count)]]
 
 
-def sample(name: str, dtype: DType, count: int) -> list[Array]:
-    """Operands for a case: special values, and `count` each of random bits, its ranges and hard inputs."""
+def sample(name: str, dtype: DType, count: int, *, flushed: bool = False) -> list[Array]:
+    """Operands for a case: special values, and `count` each of random bits, its ranges and hard inputs.
+
+    Without `flushed`, some are subnormal.
+    """
     case, random = CASES[name], np.random.default_rng(0)
     if case.needs_mpmath and dtype == F64:
         count //= MPMATH_THINNING
@@ -151,10 +155,12 @@ def sample(name: str, dtype: DType, count: int) -> list[Array]:
             list(np.array(list(itertools.product(special_values(dtype), repeat=case.arity))).T),
             [random_bits(random, dtype, count) for _ in range(case.arity)],
             *([random.uniform(*interval, count) for _ in range(case.arity)] for interval in case.ranges),
+            [random.uniform(-2, 2, count // 8) * np.finfo(dtype).smallest_normal for _ in range(case.arity)],
             *_hard_inputs(name, dtype, random, count),
         ]
         operands = [np.concatenate([part.astype(dtype) for part in parts]) for parts in zip(*groups)]
-        return [np.where(np.abs(x) < np.finfo(dtype).smallest_normal, np.copysign(0, x), x) for x in operands]
+        least = np.finfo(dtype).smallest_normal * flushed
+        return [np.where(np.abs(x) < least, np.copysign(0, x), x) for x in operands]
 
 
 def true_values(name: str, operands: list[Array]) -> Any:
@@ -163,14 +169,14 @@ def true_values(name: str, operands: list[Array]) -> Any:
         return CASES[name].truth(*(x.astype(wider) for x in operands))
 
 
-def ulp_errors(result: Array, truth: Array) -> Any:
+def ulp_errors(result: Array, truth: Array, *, flushed: bool = False) -> Any:
     """Each error in ULPs of the true value. A wrong NaN, infinity or sign of zero is an infinite error."""
     info = np.finfo(result.dtype)
     with np.errstate(all="ignore"):
         spacing = np.ldexp(np.ones_like(truth), np.maximum(np.frexp(truth)[1] - 1, info.minexp) - info.nmant)
         spacing = np.where(truth == 0, info.smallest_subnormal, spacing)
-        # A zero may stand for any subnormal.
-        shortfall = np.maximum(np.abs(truth) - info.smallest_normal, 0)
+        # Where subnormals are flushed, a zero may stand for any of them.
+        shortfall = np.maximum(np.abs(truth) - info.smallest_normal * flushed, 0)
         errors = np.where(result == 0, shortfall, np.abs(result - truth)) / spacing
         errors = np.where(np.isinf(result) & (result == truth.astype(result.dtype)), 0, errors)
         errors = np.where(np.isnan(errors) | (np.signbit(result) != np.signbit(truth)), np.inf, errors)
@@ -197,10 +203,11 @@ def main() -> None:
     for name in options.functions:
         cells = [f"`{name}`", str(CASES[name].bound)]
         for dtype in (F32, F64):
-            operands = sample(name, dtype, options.count)
-            truth = true_values(name, operands)
             for target in options.targets:
-                cells.append(f"{ulp_errors(_compiled(name, operands, target), truth).max():.2f}")
+                flushed = target.startswith("vulkan")
+                operands = sample(name, dtype, options.count, flushed=flushed)
+                errors = ulp_errors(_compiled(name, operands, target), true_values(name, operands), flushed=flushed)
+                cells.append(f"{errors.max():.2f}")
         print("|", " | ".join(cells), "|", flush=True)
 
 

@@ -23,6 +23,8 @@ class _Printed(str):
 def explain(call: Specialization) -> str:
     plan, function = call.plan, call.function
     lines = [f"{plan.name} on {call.backend.name}", *(f"arithmetic: {text}" for text in function.request.arithmetic)]
+    for entries in (entries for nest in function.nests.nests for entries in nest.stage.tables.values()):
+        lines.append(f"arithmetic: a table, of {entries} entries that each call fills")
     for key, layout in enumerate(plan.results):
         long_axes = [axis for axis in layout.order if layout.shape[axis] != 1]
         stored = "C order" if long_axes == sorted(long_axes) else f"axes stored in the order {layout.order}"

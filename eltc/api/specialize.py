@@ -13,7 +13,7 @@ from eltc.api.prepared import Prepared
 from eltc.backends import targets
 from eltc.base.errors import TargetError
 from eltc.base.layout import Layout
-from eltc.compiler.pipeline import lower
+from eltc.compiler.pipeline import compile_all, lower
 from eltc.lowering.backend import Backend
 from eltc.lowering.forms.request import MAX_KNOWN_ELEMENTS, Request, ResultLayout
 from eltc.runtime.arrays import OperandAccess
@@ -70,8 +70,8 @@ class Specialization:
             raise TargetError(
                 f"{call.name}: target {self.backend.name} cannot run here: {reason}; build for it with eltc.compile"
             )
-        for alternative in () if self.plan.is_empty else request.alternatives:
-            lower([alternative], self.backend).program()
+        if request.alternatives and not self.plan.is_empty:
+            compile_all([self.lowered, *(lower([each], self.backend) for each in request.alternatives)])
 
         own = [key for key in launch.keys("argument") if key < len(call.positions)]
         added = [

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from eltc.base.errors import Error
 from eltc.base.process import Cache
 from eltc.compiler import debug, iree
 from eltc.lowering.backend import Backend
@@ -59,5 +62,24 @@ class Lowered(NamedTuple):
 
     def program(self) -> Program:
         """The loaded code of a call's one function, which all calls with equal code share."""
+        return _programs.make(self.key, lambda: Program(self.bytecode()))
+
+    @property
+    def key(self) -> tuple[Code, Backend]:
         (function,) = self.functions
-        return _programs.make((function.scheduled.code, self.backend), lambda: Program(self.bytecode()))
+        return function.scheduled.code, self.backend
+
+
+def compile_all(modules: Sequence[Lowered]) -> None:
+    """Has each `program` ready. The compilers run side by side, since each uses one core."""
+    missing = [module for module in modules if _programs.get(module.key) is None]
+    others = [threading.Thread(target=_try_to_compile, args=[module], daemon=True) for module in missing[1:]]
+    for thread in others:
+        thread.start()
+    for module in missing:
+        module.program()
+
+
+def _try_to_compile(module: Lowered) -> None:
+    with contextlib.suppress(Error):  # the caller then tries too, and gets the error
+        module.program()

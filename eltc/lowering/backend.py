@@ -14,6 +14,7 @@ from eltc.lowering.forms.nests import LoopNest
 from eltc.lowering.forms.steps import Stage
 from eltc.runtime.device import Device
 from eltc.runtime.manifest import Requirements
+from eltc.scalar.machine import Abilities
 from eltc.scalar.values import Value
 
 
@@ -40,6 +41,10 @@ class Backend(ABC):
     def features(self) -> Sequence[str]:
         """The optional features that the target has."""
 
+    @property
+    @abstractmethod
+    def abilities(self) -> Abilities: ...
+
     @abstractmethod
     def features_for(self, dtype: DType) -> set[str]:
         """The optional features that code needs to hold this type."""
@@ -53,7 +58,7 @@ class Backend(ABC):
         """Rewrites primitives into those that the target has. `uniform` leaves are the same along the inner loop."""
 
     @abstractmethod
-    def emit(self, dispatch: Dispatch, fast: bool) -> Executable: ...
+    def emit(self, dispatch: Dispatch) -> Executable: ...
 
     @abstractmethod
     def template_options(self) -> object:

@@ -8,6 +8,7 @@ from eltc.ops import (  # noqa: F401
     arithmetic,
     comparison,
     elementary,
+    formulas,
     layout,
     logic,
     nary,

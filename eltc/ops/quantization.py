@@ -185,7 +185,8 @@ def _dequantize(
     axis: int | None = None,
     block_size: int | None = None,
 ) -> Any:
-    scale, zero = (_spread(p, q, axis, block_size) for p in (scale, _exact_zero_point(zero_point, q.dtype)))
+    zero_point = _exact_zero_point(zero_point, quantization.zero_point_type(q.dtype))
+    scale, zero = (_spread(p, q, axis, block_size) for p in (scale, zero_point))
     return (q.astype(F64) - zero).astype(F32) * scale
 
 

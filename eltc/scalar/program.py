@@ -2,36 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from eltc.base.dtypes import BOOL
 from eltc.base.traversal import post_order
+from eltc.scalar.machine import BYTE_PRIMITIVES
 from eltc.scalar.rewriting import all_values
 from eltc.scalar.values import Value
 
-_FREE = ("const", "bitcast", "result")
+_FREE = ("const", "bitcast", "result", "branch", "unless_nan")
+_SLOW = {"div": 8, "sqrt": 8, "round": 2, "weighted_sum": 6}  # in the time of a plain primitive
 _COMPARISONS = ("eq", "ne", "lt", "le")
-_CHANGE_TYPE = ("convert", "bitcast", "from_half", "to_half", "gather", "branch", "loop", "result")
-_NUMBERED = ("read", "gather", "result", "branch", "loop")
+_CHANGE_TYPE = ("convert", "from_half", "to_half", "gather", "branch", "loop", "result", "pick", *BYTE_PRIMITIVES)
+_NUMBERED = ("read", "gather", "result", "branch", "loop", "lookup")
+
+
+def always_run(roots: Sequence[Value]) -> list[Value]:
+    """The values that every element needs, so without those of a rare branch."""
+
+    def needed(x: Value) -> Sequence[Value]:
+        return x.args[: 1 + x.immediate] if x.primitive in ("branch", "unless_nan") else x.args
+
+    return post_order(roots, needed)
 
 
 class ScalarProgram(NamedTuple):
-    """What a dispatch stores, computed from "read" leaves, and what a schedule needs to know of it."""
+    """What a dispatch stores, computed from "read" leaves, and what a schedule needs to know of it.
+
+    The figures count the primitives that every element runs: none of a rare branch, and none that the loop hoists.
+    """
 
     results: tuple[Value, ...]
-    cost: int  # the primitives that every element runs, so without those of a rare branch
-    widest: int  # bytes of the widest value among those
+    cost: int  # how many they are
+    weight: int  # their time, as vector instructions for one register of bytes: a float32 sum takes 4
+    widest: int  # bytes of the widest value
     has_control_flow: bool
+    machine_primitives: frozenset[str]
 
     @classmethod
-    def of(cls, results: Sequence[Value]) -> ScalarProgram:
-        always_run = post_order(results, lambda x: x.args[: 1 + x.immediate] if x.primitive == "branch" else x.args)
+    def of(cls, results: Sequence[Value], invariants: Container[Value] = ()) -> ScalarProgram:
+        needed = always_run(results)
+        in_loop = [x for x in needed if x not in invariants] or results
+        counted = [x for x in in_loop if x.primitive not in _FREE]
+        primitives = {x.primitive for x in needed}
         return cls(
             tuple(results),
-            cost=max(sum(x.primitive not in _FREE for x in always_run), 1),
-            widest=max(x.dtype.itemsize for x in always_run),
-            has_control_flow=any(x.primitive == "result" for x in always_run),
+            cost=max(len(counted), 1),
+            weight=sum(_SLOW.get(x.primitive, 1) * max(y.dtype.itemsize for y in (x, *x.args)) for x in counted),
+            widest=max(x.dtype.itemsize for x in in_loop),
+            has_control_flow=not primitives.isdisjoint(("result", "unless_nan")),
+            machine_primitives=frozenset(primitives.intersection(("pick", *BYTE_PRIMITIVES))),
         )
 
     def check(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TypeAlias
 
 from eltc.base.traversal import post_order
@@ -23,9 +23,38 @@ def rewrite(roots: Sequence[Value], *rules: RewriteRule) -> list[Value]:
         alike: dict[Hashable, Value] = {}
         for value in all_values(roots):
             args = tuple(done[x] for x in value.args)
-            key = value.primitive, args, value.dtype, value.immediate, value.name, value.rounding
+            key = value.primitive, args, value.dtype, value.immediate, value.name, value.rounding, value.items
             if key not in alike:
                 alike[key] = rule(value.with_args(args) if args else value)
             done[value] = alike[key]
         roots = [done[root] for root in roots]
     return list(roots)
+
+
+def replace(roots: Sequence[Value], chosen: Collection[Value], rule: RewriteRule) -> list[Value]:
+    """Applies a rule to just these values."""
+    done: dict[Value, Value] = {}
+    for value in all_values(roots):
+        new = value.with_args(tuple(done[x] for x in value.args)) if value.args else value
+        done[value] = rule(new) if value in chosen else new
+    return [done[root] for root in roots]
+
+
+class Invariants:
+    """The values that are computed only from constants, and from leaves for which `is_invariant` holds."""
+
+    def __init__(self, is_invariant: Callable[[Value], bool]):
+        self._is_invariant = is_invariant
+        self._known: dict[Value, bool] = {}
+
+    @classmethod
+    def reads(cls, numbers: Collection[int]) -> Invariants:
+        return cls(lambda leaf: leaf.primitive == "read" and leaf.immediate in numbers)
+
+    def __contains__(self, value: object) -> bool:
+        assert isinstance(value, Value)
+        known = self._known
+        for x in () if value in known else post_order([value], lambda x: () if x in known else x.args):
+            if x not in known:
+                known[x] = all(map(known.get, x.args)) if x.args else x.primitive == "const" or self._is_invariant(x)
+        return known[value]

@@ -6,7 +6,7 @@ discarded by `select`, except that of an integer division, which can trap.
 
 Arithmetic takes bool, the integers, float32 and float64. Operands have the same type; a Python number takes
 the other operand's. Integers wrap. Floats round to nearest after every step, and nothing is reassociated
-or fused. Subnormals may read and round as zero. The other types can only be selected, reinterpreted, and
+or fused. On a GPU, subnormals may read and round as zero. The other types can only be selected, reinterpreted, and
 converted with `casts.cast`.
 """
 
@@ -39,10 +39,10 @@ class Value:
     """One step of a scalar program. `==` is identity: compare values with `equal` and `not_equal`.
 
     `immediate` is a constant's bits, the number of a read, a binding or a result, or how many values a branch or a
-    loop gives. An input has a `name`.
+    loop gives. An input has a `name`. `items` are the bits of a table's entries, or the lanes that a shuffle takes.
     """
 
-    __slots__ = ("args", "dtype", "immediate", "name", "primitive", "rounding")
+    __slots__ = ("args", "dtype", "immediate", "items", "name", "primitive", "rounding")
     __array_ufunc__ = None
 
     def __init__(
@@ -54,12 +54,14 @@ class Value:
         *,
         name: str = "",
         rounding: Rounding = "exact",
+        items: tuple[int, ...] = (),
     ):
         self.primitive, self.args, self.dtype = primitive, args, dtype
-        self.immediate, self.name, self.rounding = immediate, name, rounding
+        self.immediate, self.name, self.rounding, self.items = immediate, name, rounding, items
 
     def with_args(self, args: tuple[Value, ...]) -> Value:
-        return Value(self.primitive, args, self.dtype, self.immediate, name=self.name, rounding=self.rounding)
+        primitive, dtype, immediate = self.primitive, self.dtype, self.immediate
+        return Value(primitive, args, dtype, immediate, name=self.name, rounding=self.rounding, items=self.items)
 
     def with_rounding(self, rounding: Rounding) -> Value:
         return Value(self.primitive, self.args, self.dtype, self.immediate, rounding=rounding)
@@ -230,6 +232,13 @@ def rarely(condition: Value, taken: Sequence[Value], otherwise: Sequence[Value])
     """
     branch = Value("branch", (condition, *otherwise, *taken), BOOL, len(taken))
     return tuple(Value("result", (branch,), value.dtype, i) for i, value in enumerate(taken))
+
+
+def speculate(fast: Value, doubt: Value, careful: Value) -> Value:
+    """`careful`, which is computed only while some lane is in doubt. In all other lanes, `fast` must equal it."""
+    if doubt.literal is not None:
+        return careful if doubt.literal else fast
+    return Value("result", (Value("branch", (doubt, fast, careful), BOOL, 1, name="all lanes"),), fast.dtype)
 
 
 def repeat_while(

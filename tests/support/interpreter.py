@@ -65,8 +65,8 @@ def flushed(x):
 
 
 class _Machine:
-    def __init__(self, fused, flush):
-        self.fused = fused
+    def __init__(self, fused, flush, picks):
+        self.fused, self.picks = fused, picks
         self.flush = flushed if flush else lambda x: x
 
     def run(self, roots, known):
@@ -75,6 +75,8 @@ class _Machine:
         def needed(value):
             if value in known:
                 return ()
+            if value.primitive == "either":
+                return [value.args[not self.picks]]
             return value.args[: value.immediate] if value.primitive == "loop" else value.args
 
         for value in post_order(roots, needed):
@@ -90,6 +92,10 @@ class _Machine:
             return args[0].view(value.dtype)
         if primitive == "convert":
             return self.flush(self.flush(args[0]).astype(value.dtype))
+        if primitive == "either":
+            return args[0]
+        if primitive == "pick":
+            return np.array(value.items, "u4").view(value.dtype)[args[0] % len(value.items)]
         if primitive == "result":
             return args[0][value.immediate]
         if primitive == "branch":
@@ -114,11 +120,12 @@ class _Machine:
             state = following
 
 
-def interpret(function, *arrays, fused=True, flush=True):
+def interpret(function, *arrays, fused=True, flush=False, picks=False):
     """What `function`, which maps Values to a Value, gives on 1-D arrays.
 
-    `fused` says whether the target has a fused multiply-add, and `flush` whether it flushes subnormals.
+    `fused` says whether the target has a fused multiply-add, `flush` whether it flushes subnormals, and `picks`
+    whether it has that primitive.
     """
     inputs = [Value("input", (), array.dtype, i) for i, array in enumerate(arrays)]
     with np.errstate(all="ignore"):
-        return _Machine(fused, flush).run([function(*inputs)], zip(inputs, arrays))[0]
+        return _Machine(fused, flush, picks).run([function(*inputs)], zip(inputs, arrays))[0]

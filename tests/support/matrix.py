@@ -11,7 +11,7 @@ from support.arrays import FLUSHED, assert_same, difference, on_each_executor, o
 
 # The sign of maximum(0.0, -0.0) is a stated limit.
 ANY_ZERO = {"maximum", "minimum", "max_n", "min_n", "clip", "relu", "hardswish", "hardsigmoid"}
-_HAVE_OWN_TESTS = ("layout", "quantization")
+_HAVE_OWN_TESTS = ("layout", "quantization", "formula")
 
 
 def arity(name):

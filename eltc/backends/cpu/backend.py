@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from eltc.backends.common import MAX_BINDINGS
 from eltc.backends.cpu.legalize import legalize
 from eltc.backends.cpu.llvm import llvm_target
+from eltc.backends.cpu.machine.selection import vector_unit
 from eltc.backends.cpu.schedule import Tiled, choose_schedule
 from eltc.backends.cpu.target import Cpu
 from eltc.backends.cpu.tiled import emit_tiled
@@ -24,6 +25,7 @@ from eltc.lowering.forms.steps import Stage
 from eltc.runtime.cpu.device import CpuDevice
 from eltc.runtime.device import Device
 from eltc.runtime.manifest import Requirements
+from eltc.scalar.machine import Abilities
 from eltc.scalar.values import Value
 
 
@@ -49,6 +51,14 @@ class CpuBackend(Backend):
     def features(self) -> Sequence[str]:
         return self.cpu.features
 
+    @property
+    def abilities(self) -> Abilities:
+        lanes = (dtypes.I16, dtypes.I32)
+        if not self.vector_template:
+            return Abilities(integer_lanes=lanes)
+        unit = vector_unit(self.cpu)
+        return Abilities(unit.has_byte_primitives, unit.picks, True, self.cpu.has_fma, lanes, unit.lookup_weights)
+
     def features_for(self, dtype: DType) -> set[str]:
         return set()
 
@@ -59,11 +69,11 @@ class CpuBackend(Backend):
     def legalize(self, roots: Sequence[Value], uniform: Collection[Value]) -> list[Value]:
         return legalize(roots, self.cpu, self.name)
 
-    def emit(self, dispatch: Dispatch, fast: bool) -> Executable:
+    def emit(self, dispatch: Dispatch) -> Executable:
         if isinstance(dispatch.schedule, Tiled):
-            return emit_tiled(dispatch, dispatch.schedule, self, fast)
+            return emit_tiled(dispatch, dispatch.schedule, self, self.cpu)
         assert isinstance(dispatch.schedule, Generic)
-        return emit_generic(dispatch, dispatch.schedule, self, fast, block=dispatch.schedule.group_tile[0])
+        return emit_generic(dispatch, dispatch.schedule, self, block=dispatch.schedule.group_tile[0])
 
     def template_options(self) -> object:
         return llvm_target(self.cpu)

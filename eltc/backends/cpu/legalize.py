@@ -8,12 +8,16 @@ from eltc.backends.cpu.target import Cpu
 from eltc.base import dtypes
 from eltc.base.dtypes import F32, F64, I32
 from eltc.lowering.emit.legalize import OPAQUE_ZERO, expand_half, expand_without_fma
-from eltc.scalar.rewriting import all_values, rewrite
+from eltc.scalar.rewriting import all_values, replace, rewrite
 from eltc.scalar.values import Value, bitcast, bits, const, convert, fma
 
 
 def legalize(roots: Sequence[Value], cpu: Cpu, target: str) -> list[Value]:
-    return rewrite(roots, lambda x: _expand(x, cpu, target), *[_guard_product] * cpu.has_fma)
+    roots = rewrite(roots, lambda x: _expand(x, cpu, target))
+    if not cpu.has_fma:
+        return roots
+    users = (x for x in all_values(roots) if not _never_fuses(x))
+    return rewrite(replace(roots, {arg for x in users for arg in x.args}, _guard_product))
 
 
 def _expand(x: Value, cpu: Cpu, target: str) -> Value:
@@ -23,6 +27,9 @@ def _expand(x: Value, cpu: Cpu, target: str) -> Value:
         return convert(convert(a / b, x.dtype if x.dtype.itemsize == 4 else I32), x.dtype)
     if not cpu.converts_float16:
         x = expand_half(x)
+    elif x.primitive == "to_half":
+        # LLVM would narrow an unguarded product to float16, and then widen its operands again to compute it.
+        x = x.with_args((x.args[0].with_rounding("exact"),)) if x.args[0].primitive == "mul" else x
     if not cpu.has_fma:
         return expand_without_fma(x, target, has_float64=True)
     if x.primitive == "product_error":
@@ -32,6 +39,15 @@ def _expand(x: Value, cpu: Cpu, target: str) -> Value:
 
 def _is_constant(x: Value) -> bool:
     return all(leaf.primitive == "const" for leaf in all_values([x]) if not leaf.args)
+
+
+def _never_fuses(x: Value) -> bool:
+    """Whether no product can reach a sum through `x`."""
+    if x.primitive == "mul":  # which is guarded itself where it matters
+        return x.rounding != "estimate"
+    if x.primitive == "convert":
+        return x.dtype not in (F32, F64)
+    return x.primitive in ("lt", "le", "eq", "ne", "fma", "shuffle")
 
 
 def _guard_product(x: Value) -> Value:

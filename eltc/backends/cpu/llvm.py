@@ -37,6 +37,8 @@ def llvm_target(cpu: Cpu) -> LlvmTarget:
     elif cpu.architecture == "riscv64":
         features, model, abi = [*"mafdc", *features], "generic-rv64", "lp64d"
     switches = [f"+{feature}" for feature in features]
+    if "avx512vnni" in features:
+        switches.append("+fast-dpwssd")  # or LLVM splits that instruction in two, which was better on the first CPUs
     if cpu.architecture == "aarch64":
         switches.append("+reserve-x18")  # which Android, Apple's systems and Windows keep for themselves
     triple = f"{cpu.architecture}-unknown-unknown-eabi-elf"

@@ -1,18 +1,20 @@
 """How a loop nest is tiled, vectorized and spread over a CPU's threads.
 
-A schedule is chosen from the nest's strides, the size of its body and the target file. No rule looks at
-which ops the body has.
+A schedule is chosen from the nest's strides, its body's size and machine primitives, and the target file.
+No rule looks at which ops the body has.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from eltc.backends.cpu.target import Cpu
 from eltc.base import symbolic
 from eltc.lowering.forms.dispatches import Generic
 from eltc.lowering.forms.nests import LoopNest
+from eltc.lowering.forms.steps import MAX_INTERLEAVED_TABLES
 from eltc.lowering.plan.axes import (
     SMALL_AXIS,
     buffer_addresses,
@@ -21,7 +23,11 @@ from eltc.lowering.plan.axes import (
     power_of_two_below,
     small_axes,
 )
+from eltc.scalar.machine import BYTE_PRIMITIVES
 
+_LIGHT = 100  # the weight of a body for which starting a workgroup is a noticeable cost
+_HEAVY = 800  # the weight from which registers matter more than how the result is rounded
+_BEYOND_THE_CACHE = 32 << 20  # bytes of results
 _MAX_TILE_CODE = 6000  # primitives times registers in one tile
 
 
@@ -33,6 +39,8 @@ class Tiled(NamedTuple):
     row: int | None  # the loop around it in a workgroup
     block: tuple[int, int]  # a workgroup's rows, or 0 for as many as fill it, and columns
     reason: str
+    narrower: int = 0  # the columns of a second tile, for rows that the first does not fit
+    streams: bool = False  # stores go past the cache
 
     def allows_in_place(self, results: int) -> bool:
         return self.row is None or self.tile[self.row] == 1  # taller tiles always overlap at the edges
@@ -52,12 +60,15 @@ def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool) -> Gener
     lanes = min(lanes, max(cpu.vector_bytes, 32))  # IREE's masked remainder costs compile time for each lane
     grain = power_of_two_below(min(max(2**17 // program.cost, 1024), 8192))
     short_rows = len(loops) > 1  # on which IREE's scalar remainder can cost more than the rest of the row
+    streams = _streams(nest, cpu) and not small and crossing is None
     reasons = {
+        "machine primitives": bool(program.machine_primitives),
         "a branch or loop in the body": program.has_control_flow,
         "a small inner axis": bool(small),
         "a transposed operand": crossing is not None,
         "strided, reversed or packed operands": not is_regular(stage, extents),
         "rows that may be short": short_rows,
+        "results beyond the cache": streams,
         "several results": len(stage.writes) > 1,  # which may then be written over the inputs
     }
     if not (vector_template and any(reasons.values())):
@@ -79,10 +90,39 @@ def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool) -> Gener
         tile[column] = min(lanes, max(register, 16)) if short_rows else lanes
     while tile[column] > 1 and math.prod(tile) * program.cost > _MAX_TILE_CODE * register:
         tile[column] //= 2
+    narrower = 0
+    if wide := _columns_for_bytes(nest, tile, column, cpu):
+        narrower = tile[column] if short_rows and tile[column] < wide and not small else 0
+        tile[column] = wide
+        grain *= 4 if program.weight < _LIGHT else 1
+    grain *= 4 if streams else 1  # each workgroup ends by waiting for its stores
     others = [axis for axis in range(len(loops)) if axis != column and axis not in small]
     row = crossing if crossing is not None else others[-1] if others else None
     columns = max(power_of_two_below(grain // folded), tile[column])
     # Runs of 1,024 let the prefetcher work, and 64 of them still fit a core's cache.
     block = (64, min(columns, 1024)) if crossing is not None else (0, columns)
     reason = next(reason for reason, holds in reasons.items() if holds)
-    return Tiled(tuple(tile), column, row, block, reason)
+    return Tiled(tuple(tile), column, row, block, reason, narrower, streams)
+
+
+def _streams(nest: LoopNest, cpu: Cpu) -> bool:
+    """x86 reads a cache line before it writes to it, unless the store is non-temporal. Arm's cores need no hint."""
+    written = sum(buffer.dtype.itemsize for buffer, _ in nest.stage.writes if buffer and buffer.role == "result")
+    is_large = symbolic.estimate(symbolic.product(nest.extents)) * written >= _BEYOND_THE_CACHE
+    is_known = all(isinstance(extent, int) for extent in nest.extents)
+    return cpu.architecture == "x86_64" and is_large and is_known and nest.program.weight < _LIGHT
+
+
+def _columns_for_bytes(nest: LoopNest, tile: Sequence[int], column: int, cpu: Cpu) -> int:
+    """The columns that make a tile whole registers of bytes, as the byte primitives need. 0 if that does not pay."""
+    program, tables = nest.program, [nest.stage.reads[read].address for read in nest.stage.tables]
+    if program.machine_primitives.isdisjoint(BYTE_PRIMITIVES) or (program.weight > _HEAVY and not tables):
+        return 0
+    others = [axis for axis, length in enumerate(tile) if axis != column and length > 1]
+    # Each plane of the result gets whole registers, and so does each table.
+    shared = [axis for axis in others if axis > column and not any(axis in table.axes for table in tables)]
+    columns = cpu.vector_bytes // math.gcd(cpu.vector_bytes, math.prod(tile[axis] for axis in shared))
+    registers = columns * math.prod(tile[axis] for axis in others) // cpu.vector_bytes
+    if registers > MAX_INTERLEAVED_TABLES:
+        return 0
+    return columns * 2 if registers == 1 and cpu.vector_bytes == 16 else columns

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from eltc.base.symbolic import Shape, Size
@@ -19,13 +19,13 @@ class Piece(NamedTuple):
     start: int  # in the concatenation of all pieces
 
 
-def lanes(tile: Sequence[int]) -> list[tuple[int, ...]]:
-    """Each lane's place in the tile, with the last loop running fastest."""
-    return list(itertools.product(*map(range, tile)))
+def lanes(tile: Sequence[int], slowest: Collection[int] = ()) -> list[tuple[int, ...]]:
+    """Each lane's place in the tile, with the last loop running fastest, except for the loops `slowest`."""
+    return sorted(itertools.product(*map(range, tile)), key=lambda lane: [lane[axis] for axis in slowest])
 
 
-def pieces(tile: Sequence[int], strides: Shape, *, gaps: bool) -> tuple[list[Piece], list[int]]:
-    """The pieces that hold a tile, and where each lane is in their concatenation.
+def pieces(tile: Sequence[tuple[int, ...]], strides: Shape, *, gaps: bool) -> tuple[list[Piece], list[int]]:
+    """The pieces that hold a tile's lanes, and where each lane is in their concatenation.
 
     With `gaps`, a piece may cover elements between those that are wanted, but none before or after them.
     """
@@ -35,7 +35,7 @@ def pieces(tile: Sequence[int], strides: Shape, *, gaps: bool) -> tuple[list[Pie
             sum(i * s for i, s, k in zip(lane, strides, known) if i and not k),
             sum(map(int.__mul__, lane, known)),
         )
-        for lane in lanes(tile)
+        for lane in tile
     ]
     runs: dict[Size, set[int]] = {}
     for base, offset in places:

@@ -21,6 +21,7 @@ from eltc.runtime.device import Device
 from eltc.runtime.manifest import Requirements
 from eltc.runtime.vulkan import discovery
 from eltc.runtime.vulkan.gpu import VulkanDevice
+from eltc.scalar.machine import Abilities
 from eltc.scalar.values import Value
 
 
@@ -45,6 +46,11 @@ class VulkanBackend(Backend):
     def features(self) -> Sequence[str]:
         return self.gpu.features
 
+    @property
+    def abilities(self) -> Abilities:
+        """A branch would keep IREE from loading vectors, and a GPU's arithmetic is cheaper than its look-ups."""
+        return Abilities(integer_lanes=(dtypes.I32,))
+
     def features_for(self, dtype: DType) -> set[str]:
         """Halves and narrower floats are integers in a shader, and float64 is guarded with integer ops."""
         if dtype == dtypes.F64:
@@ -57,9 +63,9 @@ class VulkanBackend(Backend):
     def legalize(self, roots: Sequence[Value], uniform: Collection[Value]) -> list[Value]:
         return legalize(roots, uniform, self.gpu, self.name)
 
-    def emit(self, dispatch: Dispatch, fast: bool) -> Executable:
+    def emit(self, dispatch: Dispatch) -> Executable:
         assert isinstance(dispatch.schedule, Generic)
-        return emit_generic(dispatch, dispatch.schedule, self, fast)
+        return emit_generic(dispatch, dispatch.schedule, self)
 
     def template_options(self) -> object:
         return None

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from eltc.base import dtypes
 from eltc.base.dtypes import storage_type
 from eltc.base.symbolic import Size
 from eltc.lowering.backend import Backend
 from eltc.lowering.emit.indexing import as_value
-from eltc.lowering.emit.legalize import hidden, relaxed, strict
+from eltc.lowering.emit.legalize import hidden
 from eltc.lowering.emit.linearize import element_type, linearize
 from eltc.lowering.forms.dispatches import Dispatch
 from eltc.lowering.forms.loops import counter, size_symbols
 from eltc.lowering.forms.mlir import Body
+from eltc.scalar.machine import portable
 from eltc.scalar.rewriting import all_values, rewrite
 from eltc.scalar.values import Value, convert, named_input
 
@@ -29,30 +30,36 @@ def emit_body(
     computed: Collection[int],
     sizes: Mapping[str, str],
     *,
-    fast: bool,
-    distinct_results: bool,
+    distinct_results: bool = False,
+    select_instructions: Callable[[Sequence[Value]], Sequence[Value]] = lambda roots: roots,
 ) -> Body:
-    """The reads `computed` work out their own addresses. The template loads each other one as x<number>."""
+    """The reads `computed` work out their own addresses. The template loads each other one as x<number>.
+
+    The machine primitives that `select_instructions` leaves get their portable forms.
+    """
     stage, loops, buffers = dispatch.stage, range(len(dispatch.extents)), dispatch.stage.buffers
     names = {**sizes, **{str(counter(axis)): f"i{axis}" for axis in loops}}
     inner = max(axis for axis in loops if stage.writes[0].address.strides[axis] != 0)
     uniform: list[Value] = []
 
     def place(read: Value) -> Value:
-        if read.primitive != "read":
+        if read.primitive not in ("read", "lookup"):
             return read
         buffer, address = stage.reads[read.immediate]
-        if read.immediate not in computed:
-            value = named_input(f"x{read.immediate}", read.dtype)
-            uniform.extend([value] * (address.strides[inner] == 0))
-            return value
-        index = as_value(address.expression(), names, backend.index_type)
-        if buffer is None:
-            return convert(index, read.dtype)
-        return Value("gather", (index,), read.dtype, buffers.index(buffer))
+        if read.immediate in computed:
+            index = as_value(address.expression(), names, backend.index_type)
+            if buffer is None:
+                return convert(index, read.dtype)
+            index = index + convert(read.args[0], index.dtype) if read.args else index
+            return Value("gather", (index,), read.dtype, buffers.index(buffer))
+        if read.primitive == "lookup":
+            return read
+        value = named_input(f"x{read.immediate}", read.dtype)
+        uniform.extend([value] * (address.strides[inner] == 0))
+        return value
 
-    roots = rewrite(dispatch.program.results, place)
-    roots = backend.legalize(rewrite(roots, relaxed(uniform) if fast else strict), uniform)
+    roots = select_instructions(rewrite(dispatch.program.results, place))
+    roots = backend.legalize(rewrite(roots, portable), uniform)
     if distinct_results:
         roots = [hidden(root, salt) for salt, root in enumerate(roots, 1)]
     values = all_values(roots)

@@ -28,7 +28,7 @@ def emit_executables(functions: tuple[Code, ...], backend: Backend) -> Executabl
     for function in functions:
         own = []
         for dispatch in function.dispatches:
-            code, buffers, workload, parameters = backend.emit(dispatch, function.fast)
+            code, buffers, workload, parameters = backend.emit(dispatch)
             if missing := set(code.body.features).difference(backend.features):
                 raise TargetError(
                     f"{', '.join(sorted(dispatch.stage.labels))}: computing this needs "

@@ -12,7 +12,7 @@ from eltc.lowering.forms.steps import Access
 from eltc.runtime.descriptor import OPAQUE_ONE
 
 
-def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, fast: bool, block: int = 0) -> Executable:
+def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, block: int = 0) -> Executable:
     """With a `block`, the workload is the number of workgroups, each of which takes that many outermost steps."""
     extents, stage, buffers = dispatch.extents, dispatch.stage, dispatch.stage.buffers
     reads = stage.reads
@@ -27,7 +27,7 @@ def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, fast: 
     offsets = (access.address.offset for access in stage.accesses)
     sizes = parameter_names(*offsets, *(reads[i].address.expression() for i in computed), first=len(dynamic))
     # IREE makes a copy, outside the schedule, of a result that equals an input or another result, and then fails.
-    body = emit_body(dispatch, backend, computed, sizes, fast=fast, distinct_results=True)
+    body = emit_body(dispatch, backend, computed, sizes, distinct_results=True)
     prologue = IndexCode("t", sizes)
 
     def operand(name: str, access: Access) -> GenericOperand:

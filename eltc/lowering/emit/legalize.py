@@ -2,44 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
-
 from eltc.base import dtypes
-from eltc.base.dtypes import F16, F32, F64, I32
+from eltc.base.dtypes import F16, F64, I32
 from eltc.base.errors import TargetError
 from eltc.scalar import emulation, minifloat
-from eltc.scalar.rewriting import RewriteRule
-from eltc.scalar.values import Value, bitcast, bits, const, convert, named_input
+from eltc.scalar.values import Value, bitcast, bits, convert, named_input
 
 # Always 0, but only the host knows that.
 OPAQUE_ZERO = named_input("opaque_zero", I32)
-
-
-def strict(x: Value) -> Value:
-    """The default: nothing is relaxed."""
-    return x.with_rounding("exact") if x.rounding == "relaxable" else x
-
-
-def relaxed(uniform_leaves: Collection[Value]) -> RewriteRule:
-    """`fast=True`: products may be fused, and a divisor that does not change becomes a reciprocal."""
-    uniform = set(uniform_leaves)
-
-    def rule(x: Value) -> Value:
-        if x.primitive == "const" or (x.args and uniform.issuperset(x.args)):
-            uniform.add(x)
-        elif x.rounding == "relaxable" and x.dtype in (F32, F64):
-            a, b = x.args
-            if x.primitive == "mul" or b not in uniform:
-                return x.with_rounding("estimate")
-            return Value(
-                "mul",
-                (a, Value("div", (const(1, x.dtype), b), x.dtype, rounding="estimate")),
-                x.dtype,
-                rounding="estimate",
-            )
-        return x
-
-    return rule
 
 
 def expand_without_fma(x: Value, target: str, *, has_float64: bool) -> Value:

@@ -11,6 +11,7 @@ from eltc.base.dtypes import BOOL, F32, F64, DType
 from eltc.base.traversal import post_order
 from eltc.lowering.forms.mlir import Instruction, Region
 from eltc.scalar.values import Value
+from eltc.scalar.vectors import VECTOR_PRIMITIVES, lanes_of
 
 # For each primitive: its macro, and its opcode for floats, for signed and for unsigned integers.
 _OPCODES = {
@@ -62,6 +63,9 @@ def _instruction(value: Value, args: tuple[str, ...]) -> Instruction:
         macro = {BOOL: "constant_bool", F32: "constant_float", F64: "constant_float"}.get(value.dtype)
         signed = value.immediate - (value.immediate >> 8 * value.dtype.itemsize - 1 << 8 * value.dtype.itemsize)
         return Instruction(macro or "constant_integer", "", own, literal=value.immediate if macro else signed)
+    if primitive in VECTOR_PRIMITIVES:
+        types = tuple((element_type(x.dtype), lanes_of(x)) for x in value.args)
+        return Instruction(primitive, "", own, args, value.name, "", 0, lanes_of(value), types, value.items)
     source = value.args[0].dtype
     if primitive in _OPCODES:
         macro, opcode = _OPCODES[primitive][0], _OPCODES[primitive][_kind(source)]
@@ -99,7 +103,7 @@ class _Scope:
 
     def _emit_one(self, value: Value) -> str:
         args = tuple(self.names[x] for x in self._needed_here(value))
-        if value.primitive == "input":
+        if value.primitive in ("input", "table"):
             return value.name
         if value.primitive == "result":
             return f"{args[0]}#{value.immediate}"
@@ -119,7 +123,8 @@ class _Scope:
         types = tuple(element_type(x.dtype) for x in value.args[-count:])
         if value.primitive == "branch":
             inner = body.emit(value.args[-count:])
-            return Region("branch", self.fresh(), types, args[0], args[1:], inner, tuple(body.code))
+            branch = Region("branch", self.fresh(), types, args[0], args[1:], inner, tuple(body.code))
+            return branch._replace(all_lanes=value.name == "all lanes")
         test = _Scope(self)
         state = tuple(self.fresh() for _ in range(count))
         for scope in (test, body):

@@ -24,6 +24,10 @@ class Instruction(NamedTuple):
     opcode: str = ""
     source: str = ""  # the operands' type, where it is not the result's
     literal: int = 0
+    # For machine instructions, whose vectors need not have the body's lanes. None means the body's, and 0 a scalar.
+    lanes: int | None = None
+    operand_types: tuple[tuple[str, int | None], ...] = ()
+    items: tuple[int, ...] = ()
 
 
 class Region(NamedTuple):
@@ -38,6 +42,7 @@ class Region(NamedTuple):
     body: tuple[Instruction | Region, ...]
     state: tuple[str, ...] = ()
     test: tuple[Instruction | Region, ...] = ()
+    all_lanes: bool = False  # once a branch is taken, every lane gets what its body gives
 
 
 class Body(NamedTuple):

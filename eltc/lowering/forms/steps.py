@@ -6,7 +6,7 @@ Steps refer to earlier ones by their position. Equal steps compile to equal code
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +16,8 @@ from eltc.base.dtypes import DType
 from eltc.base.weak import Fit
 from eltc.lowering.forms.loops import Address
 from eltc.runtime.descriptor import Buffer
+
+MAX_INTERLEAVED_TABLES = 4  # channels of a small axis that each have a table of their own
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,27 @@ class Apply:
         return f"{self.op}({', '.join([*(f's{number}' for number in self.inputs), *options])})"
 
 
-Step: TypeAlias = Read | Constant | FitNumber | Apply
+@dataclass(frozen=True)
+class Lookup:
+    """The entry that the bits of its one input choose, in the table that starts at one of the stage's reads."""
+
+    dtype: DType
+    inputs: tuple[int, ...]
+    access: int
+    entries: int
+
+    def __str__(self) -> str:
+        return f"lookup(s{self.inputs[0]}, read {self.access})"
+
+
+Step: TypeAlias = Read | Constant | FitNumber | Apply | Lookup
+
+
+def renumbered(step: Step, new_number: Callable[[int], int]) -> Step:
+    """`step`, for a list in which the steps before it have other positions."""
+    if isinstance(step, Read | Constant):
+        return step
+    return replace(step, inputs=tuple(map(new_number, step.inputs)))
 
 
 class Access(NamedTuple):
@@ -99,6 +121,11 @@ class Stage(NamedTuple):
         return list(dict.fromkeys(access.buffer for access in self.accesses if access.buffer is not None))
 
     @property
+    def tables(self) -> dict[int, int]:
+        """For each of `reads` that is the start of a table, its entries."""
+        return {step.access: step.entries for step in self.steps if isinstance(step, Lookup)}
+
+    @property
     def labels(self) -> set[str]:
         """The ops that the user called, for messages."""
         return {step.label for step in self.steps if isinstance(step, FitNumber | Apply)}
@@ -112,7 +139,7 @@ class Stage(NamedTuple):
         assert all(len(access.address.strides) == rank for access in self.accesses), "an address misses a loop"
         for number, step in enumerate(self.steps):
             assert all(0 <= earlier < number for earlier in step.inputs), f"s{number} uses a later step"
-            if isinstance(step, Read) and (buffer := self.reads[step.access].buffer) is not None:
+            if isinstance(step, Read | Lookup) and (buffer := self.reads[step.access].buffer) is not None:
                 assert buffer.dtype == step.dtype, f"s{number} reads {buffer} as {step.dtype}"
         for (buffer, _), number in zip(self.writes, self.stores, strict=True):
             assert buffer is not None and buffer.is_written, f"{buffer} is read-only"

@@ -65,3 +65,9 @@ def static_axes(nest: LoopNest) -> frozenset[int]:
     """The loops whose extents are compiled in."""
     small, _ = small_axes(nest.extents, buffer_addresses(nest.stage))
     return frozenset([*small, *(axis for axis, loop in enumerate(nest.loops) if loop.fixed)])
+
+
+def invariant_reads(stage: Stage, extents: Shape) -> list[int]:
+    """The reads that give the same elements all along the loop that vectors run on."""
+    _, column = small_axes(extents, buffer_addresses(stage))
+    return [i for i, (_, address) in enumerate(stage.reads) if address.strides[column] == 0 == address.irregular]

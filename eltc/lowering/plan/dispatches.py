@@ -18,15 +18,18 @@ def schedule(request: Request, nests: Nests, backend: Backend) -> Scheduled:
     values: dict[str, int] = {}
     dispatches: list[Dispatch] = []
     slabs, in_place = None, frozenset[tuple[int, int]]()
+    is_written_last = all(b.role != "result" for nest in nests.nests[:-1] for b in nest.stage.buffers)
     for nest in nests.nests:
         extents, stage = nest.extents, nest.stage
         if not request.is_export:  # whose sizes are symbols already, where its signatures ask for that
             extents, stage = generalize(nest.loops, stage, static_axes(nest), values, backend.max_size_symbols)
-        dispatches += backend.schedule(nest, extents, stage)
+        own = backend.schedule(nest, extents, stage)
+        dispatches += own
         if len(nests.nests) == 1:
             slabs = find_slabs(extents, stage, embedded_constants=request.is_export)
-            if all(dispatch.schedule.allows_in_place(len(stage.writes)) for dispatch in dispatches):
-                in_place = _read_where_written(nest.stage)
+        allowed = all(dispatch.schedule.allows_in_place(len(stage.writes)) for dispatch in own)
+        if allowed and is_written_last and nest is nests.nests[-1]:
+            in_place = _read_where_written(nest.stage)
     buffers = sorted({buffer for dispatch in dispatches for buffer in dispatch.stage.buffers}, key=Buffer.rank)
     sizes = list(values) or size_symbols(
         *(access.address.expression() for dispatch in dispatches for access in dispatch.stage.accesses),

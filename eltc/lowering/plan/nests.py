@@ -16,10 +16,12 @@ from eltc.lowering.forms.nests import LoopNest, Nests
 from eltc.lowering.forms.request import Request, ResultLayout
 from eltc.lowering.forms.steps import Access, Apply, FitNumber, Stage, Step
 from eltc.lowering.plan import loops as reshaping
+from eltc.lowering.plan.axes import invariant_reads
 from eltc.lowering.plan.constants import laid_out
 from eltc.lowering.plan.decompose import decompose
 from eltc.lowering.plan.result_order import cheapest_order, pinned_to_c
 from eltc.lowering.plan.stages import cut
+from eltc.lowering.plan.tables import Nest, with_tables
 from eltc.lowering.plan.unfold import Unfolded, Unfolder
 from eltc.runtime.descriptor import Buffer
 
@@ -32,7 +34,7 @@ def build_nests(request: Request, backend: Backend) -> Nests:
     for key, (node, wanted) in enumerate(zip(graph.results, request.results)):
         by_shape.setdefault(shapes[node], {})[key] = "C" if wanted == "K" and node in pinned else wanted
     unfolder = Unfolder(graph, shapes, request.arguments, host_numbers=not request.is_export)
-    builder = _Builder(graph.results, unfolder, backend)
+    builder = _Builder(graph.results, unfolder, backend, request.fast)
     for shape, layouts in by_shape.items():
         builder.add_results(shape, layouts)
     results = [layout for _, layout in sorted(builder.results.items())]
@@ -41,8 +43,8 @@ def build_nests(request: Request, backend: Backend) -> Nests:
 
 
 class _Builder:
-    def __init__(self, nodes: Sequence[Node], unfolder: Unfolder, backend: Backend):
-        self._nodes, self._unfolder, self._backend = nodes, unfolder, backend
+    def __init__(self, nodes: Sequence[Node], unfolder: Unfolder, backend: Backend, fast: bool):
+        self._nodes, self._unfolder, self._backend, self._fast = nodes, unfolder, backend, fast
         self.nests: list[LoopNest] = []
         self.results: dict[int, Layout] = {}
         self.scratch: list[Layout] = []
@@ -86,10 +88,17 @@ class _Builder:
         accesses, count = tuple(map(Access, buffers, addresses)), len(body.stores)
         whole = Stage(tuple(body.steps), tuple(body.stores), accesses[:-count], accesses[-count:])
 
-        extents = tuple(loop.extent for loop in loops)
+        backend = self._backend
+        room = backend.max_bindings - len(whole.buffers)
+        for nest in with_tables(Nest(loops, whole), backend.abilities, room, self.scratch):
+            self._add_stages(*nest)
+
+    def _add_stages(self, loops: Sequence[Loop], whole: Stage) -> None:
+        extents, backend = tuple(loop.extent for loop in loops), self._backend
         scratch = [Buffer("scratch", key, layout.dtype) for key, layout in enumerate(self.scratch)]
-        for stage in cut(whole, Address(0, symbolic.dense_strides(extents)), self._backend.max_bindings, scratch):
-            self.nests.append(LoopNest(loops, stage, decompose(stage.steps, stage.stores)))
+        for stage in cut(whole, Address(0, symbolic.dense_strides(extents)), backend.max_bindings, scratch):
+            program = decompose(stage, invariant_reads(stage, extents), backend.abilities, self._fast)
+            self.nests.append(LoopNest(loops, stage, program))
         self.scratch += [Layout.dense(new.dtype, (symbolic.product(extents),)) for new in scratch[len(self.scratch) :]]
 
     def _constant(self, data: Array) -> Buffer:

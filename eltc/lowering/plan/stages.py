@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 
 from eltc.lowering.forms.loops import Address
-from eltc.lowering.forms.steps import Access, Apply, FitNumber, Read, Stage, Step
+from eltc.lowering.forms.steps import Access, Read, Stage, Step, renumbered
 from eltc.runtime.descriptor import Buffer
 
 
@@ -92,9 +91,7 @@ def _stage(
                 steps.append(step)
         if isinstance(made, int):
             local[made] = len(steps)
-            step = whole.steps[made]
-            assert isinstance(step, FitNumber | Apply)
-            steps.append(dataclasses.replace(step, inputs=tuple(local[number] for number in inputs)))
+            steps.append(renumbered(whole.steps[made], local.__getitem__))
         else:
             writes[made] = local[inputs[0]]
     return Stage(tuple(steps), tuple(writes.values()), tuple(reads), tuple(writes))

@@ -1,4 +1,4 @@
-"""Activations that are built on the exponential. None of them branches."""
+"""Activations that are built on the exponential."""
 
 from __future__ import annotations
 
@@ -6,11 +6,14 @@ import math
 
 import numpy as np
 
+from eltc.base.dtypes import F32
 from eltc.scalar.elementary import exponential, logarithm
 from eltc.scalar.elementary.coefficients import (
     GELU_FACTOR,
     GELU_OFFSET,
     NORMAL_PEAK,
+    NORMAL_PIECE_WIDTH,
+    NORMAL_PIECES,
     NORMAL_TAIL_DENOMINATOR,
     NORMAL_TAIL_NUMERATOR,
 )
@@ -20,28 +23,21 @@ from eltc.scalar.elementary.floats import (
     flip_sign,
     negative_abs,
     ordered_sum,
+    picked_polynomial,
     polynomial,
+    rounder,
     sign_of,
 )
-from eltc.scalar.values import Value, const, fabs, greater, is_nan, lesser, mad, select, two_product
+from eltc.scalar.machine import PICK_ENTRIES, either
+from eltc.scalar.values import Value, bits, const, fabs, greater, is_nan, lesser, mad, rarely, select, two_product
 
-# x·exp(x) is a normal number for this many binades after exp(x) no longer is. It is odd, as the bias is,
-# so that both ways of computing swish round a tie in the reduction alike and give the same bits.
-_HEADROOM = 13
 # tanh(softplus(x)) rounds to 1 from here on, in either type.
 _MISH_LIMIT = 20
 
 
-def _exp_factors(x: Value, low: Value | None = None) -> tuple[Value, Value]:
-    """exp(x + low) as a small number times a power of two, which is 0 at `vanishing` with the headroom."""
-    reduced = exponential.reduce(x, exponent_bias(x.dtype) + _HEADROOM)
-    r = reduced.r if low is None else reduced.r + low
-    return exponential.exp_near_zero(r, 2.0**-_HEADROOM), exponential.power_of_two(reduced.field)
-
-
 def _gate(x: Value, bounded: Value, exponent: Value, low: Value | None = None) -> Value:
     """x·sigmoid(z) for a z with the sign of x. `exponent + low` is -|z|, and `bounded` is a finite -|x|."""
-    small, power = _exp_factors(exponent, low)
+    small, power = exponential.factors(exponent, low)
     return select(x < 0, bounded * power * small, x) / mad(small, power, 1)
 
 
@@ -58,7 +54,7 @@ def sigmoid(x: Value) -> Value:
 def swish(x: Value, slope: Value) -> Value:
     dtype = x.dtype
     if slope.literal == 1:
-        bounded = greater(exponential.vanishing(dtype, _HEADROOM), negative_abs(x))
+        bounded = greater(exponential.vanishing(dtype), negative_abs(x))
         return _gate(x, bounded, bounded)
     # The product's rounding error counts, since the exponential multiplies it by up to 88 or 709.
     # The operands move towards each other first, as that error is exact only for moderate ones.
@@ -67,7 +63,7 @@ def swish(x: Value, slope: Value) -> Value:
     z, low = two_product(slope * up, x * down)
     # The NaN of 0·inf becomes the bound here, which leaves x, as it should be. Any x may meet any z, so
     # the power of two has to span twice the exponent range.
-    exponent = greater(negative_abs(z), 2 * exponential.vanishing(dtype))
+    exponent = greater(negative_abs(z), -2 * exponent_bias(dtype) * math.log(2))
     reduced = exponential.reduce(exponent, 2 * exponent_bias(dtype))
     near = exponential.exp_near_zero(reduced.r - flip_sign(exponential.usable_error(low), sign_of(z)))
     first, second = exponential.two_factors(reduced.field)
@@ -84,8 +80,8 @@ def softplus(x: Value) -> Value:
 
 
 def mish(x: Value, threshold: Value) -> Value:
-    bounded = clamp(x, exponential.vanishing(x.dtype, _HEADROOM), _MISH_LIMIT)
-    small, power = _exp_factors(bounded)
+    bounded = clamp(x, exponential.vanishing(x.dtype), _MISH_LIMIT)
+    small, power = exponential.factors(bounded)
     # tanh(softplus(x)) = e·(e + 2)/(e·(e + 2) + 2), where e = exp(x)
     product = small * mad(small, power, 2)
     gated = bounded * power * (product / mad(product, power, 2))
@@ -93,15 +89,26 @@ def mish(x: Value, threshold: Value) -> Value:
 
 
 def gelu(x: Value) -> Value:
+    everywhere = _gelu_by_exponential(x)
+    if x.dtype != F32:
+        return everywhere
+    # gelu(x) = max(x, 0) - |x|·Φ(-|x|), with a polynomial for each piece of Φ.
+    (width,), last = NORMAL_PIECE_WIDTH[F32], PICK_ENTRIES - 1
+    size = lesser((last + 0.49) * width, fabs(x))
+    field = mad(size, 1 / width, rounder(F32))
+    tail = picked_polynomial(mad(field - rounder(F32), -width, size), bits(field), NORMAL_PIECES[F32])
+    by_pieces = mad(-size, tail, greater(0, x))
+    return either(rarely(x < -(last + 0.49) * width, [everywhere], [by_pieces])[0], everywhere)
+
+
+def _gelu_by_exponential(x: Value) -> Value:
     dtype = x.dtype
     size = lesser(math.sqrt(-2 * exponential.vanishing(dtype)), fabs(x))
-    exponent, low = two_product(size, size * -0.5)
-    reduced = exponential.reduce(exponent, exponent_bias(dtype))
+    small, power = exponential.factors(*two_product(size, size * -0.5), -NORMAL_PEAK[dtype][0])
     # As 1/(size + p/q), the rounding errors of p and q fade in the tail, where they are largest.
     p, q = polynomial(size, NORMAL_TAIL_NUMERATOR[dtype]), polynomial(size, NORMAL_TAIL_DENOMINATOR[dtype])
     # tail·power is -erfc(|x|/√2)/2, which underflows before its product with x does.
-    tail = q / mad(size, q, p) * exponential.exp_near_zero(reduced.r + low, -NORMAL_PEAK[dtype][0])
-    power = exponential.power_of_two(reduced.field)
+    tail = q / mad(size, q, p) * small
     return select(x < 0, size * power * tail, x * mad(tail, power, 1))
 
 
@@ -109,7 +116,7 @@ def gelu_tanh(x: Value) -> Value:
     dtype = x.dtype
     (factor, factor_low), (offset, offset_low) = GELU_FACTOR[dtype], GELU_OFFSET[dtype]
     # z = factor·x·(x² + offset), in two parts for the same reason as in `swish`.
-    limit = min(np.roots([factor, 0, factor * offset, -exponential.vanishing(dtype, _HEADROOM)]).real)
+    limit = min(np.roots([factor, 0, factor * offset, -exponential.vanishing(dtype)]).real)
     bounded = greater(float(limit), negative_abs(x))
     square, square_low = two_product(bounded, bounded)
     total, total_low = ordered_sum(offset, square)  # exact in either order, since the offset is short

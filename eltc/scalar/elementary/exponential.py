@@ -67,9 +67,25 @@ def saturation(dtype: DType) -> float:
     return (exponent_bias(dtype) + mantissa_bits(dtype) + 2) * math.log(2)
 
 
-def vanishing(dtype: DType, headroom: int = 0) -> float:
-    """The x for which 2^(n + headroom) is 0 in `power_of_two`."""
-    return -(exponent_bias(dtype) + headroom) * math.log(2)
+def _headroom(dtype: DType) -> int:
+    """Binades below the normal numbers in which x·exp(x) is not yet 0.
+
+    It is odd, as the bias is, so that both ways of computing swish round a tie in the reduction alike.
+    """
+    return mantissa_bits(dtype) + 14 | 1
+
+
+def vanishing(dtype: DType) -> float:
+    """The x for which the power of two of `factors` is 0."""
+    return -(exponent_bias(dtype) + _headroom(dtype)) * math.log(2)
+
+
+def factors(x: Value, low: Value | None = None, factor: float = 1) -> tuple[Value, Value]:
+    """factor·exp(x + low) as a small number times a power of two. Both are normal, down to `vanishing`."""
+    headroom = _headroom(x.dtype)
+    reduced = reduce(x, exponent_bias(x.dtype) + headroom)
+    r = reduced.r if low is None else reduced.r + low
+    return exp_near_zero(r, factor * 2.0**-headroom), power_of_two(reduced.field)
 
 
 def usable_error(error: Value) -> Value:
@@ -79,13 +95,14 @@ def usable_error(error: Value) -> Value:
 
 def exp_of_negative(x: Value) -> Value:
     """exp(x) for x <= 0."""
-    reduced = reduce(greater(vanishing(x.dtype), x), exponent_bias(x.dtype))
-    return exp_near_zero(reduced.r) * power_of_two(reduced.field)
+    small, power = factors(greater(vanishing(x.dtype), x))
+    return small * power
 
 
 def expm1_of_negative(x: Value) -> Value:
     """exp(x) - 1 for x < 0."""
-    reduced = reduce(greater(vanishing(x.dtype), x), exponent_bias(x.dtype))
+    bias = exponent_bias(x.dtype)
+    reduced = reduce(greater(-bias * math.log(2), x), bias)
     r, power = reduced.r, power_of_two(reduced.field)
     return mad(curvature(r, r), power, power - 1)
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from eltc.base import dtypes
 from eltc.base.dtypes import DType
-from eltc.scalar.values import Operand, Value, bitcast, const, greater, lesser, mad
+from eltc.scalar.machine import PICK_ENTRIES, pick
+from eltc.scalar.values import Operand, Value, bitcast, const, greater, lesser, mad, select
 
 # Longer polynomials run as two chains, since one chain leaves a CPU waiting for each step.
 _LONGEST_CHAIN = 8
@@ -24,6 +25,17 @@ def exponent_bias(dtype: DType) -> int:
 
 def smallest_normal(dtype: DType) -> float:
     return float(np.finfo(dtype).smallest_normal)
+
+
+def is_positive_normal(x: Value) -> Value:
+    lowest, beyond = (const(limit, x.dtype).immediate for limit in (smallest_normal(x.dtype), np.inf))
+    return raw(x) - lowest < beyond - lowest
+
+
+def normalized(x: Value) -> tuple[Value, Value]:
+    """A positive `x`, times 2^mantissa_bits if it is subnormal, and whether it is. It is 0 where those are flushed."""
+    is_subnormal = x < smallest_normal(x.dtype)
+    return x * select(is_subnormal, 2.0 ** mantissa_bits(x.dtype), const(1, x.dtype)), is_subnormal
 
 
 def rounder(dtype: DType) -> float:
@@ -71,6 +83,12 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     square = x * x
     rest = mad(_horner(square, coefficients[3::2]), x, _horner(square, coefficients[2::2]))
     return _horner(x, [*coefficients[:2], rest])
+
+
+def picked_polynomial(x: Value, piece: Value, tables: Sequence[float]) -> Value:
+    """`tables` holds the constant terms of all pieces, then their next coefficients, and so on."""
+    starts = range(0, len(tables), PICK_ENTRIES)
+    return _horner(x, [pick(piece, tables[start : start + PICK_ENTRIES]) for start in starts])
 
 
 def odd_series(x: Value, coefficients: Sequence[float]) -> Value:

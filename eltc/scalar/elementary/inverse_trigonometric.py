@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from eltc.scalar.elementary.coefficients import ARCSIN, ARCTAN, QUARTER_PI
-from eltc.scalar.elementary.floats import flip_sign, polynomial, sign_of, smallest_normal
+from eltc.scalar.elementary.floats import flip_sign, polynomial, sign_of
 from eltc.scalar.values import Value, const, equal, fabs, lesser, mad, select, sign_bit, sqrt
 
 # From this ratio on an angle is measured from the diagonal. It is then above 1/2, where a ULP is wider.
@@ -62,7 +62,7 @@ def arctan2(y: Value, x: Value) -> Value:
     flat, steep = a < b * _NEAR_DIAGONAL, b < a * _NEAR_DIAGONAL
     top = select(flat, rise, select(steep, -run, a - b))
     bottom = select(flat, run, select(steep, rise, a + b))
-    zeros = rise + run < smallest_normal(x.dtype)
+    zeros = equal(rise + run, 0)
     infinities = equal(rise, math.inf) & equal(run, math.inf)
     t = select(zeros | infinities, 0, top / bottom)
     count = select(flat | zeros, 0, select(steep, 2, const(1, x.dtype)))

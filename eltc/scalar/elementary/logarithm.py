@@ -6,7 +6,7 @@ import math
 
 from eltc.base.dtypes import F32
 from eltc.scalar.elementary.coefficients import ARCTANH, LN2, LOG1P, LOG2_E, LOG10_2, LOG10_E
-from eltc.scalar.elementary.floats import exponent_bias, mantissa_bits, ordered_sum, polynomial, raw, smallest_normal
+from eltc.scalar.elementary.floats import exponent_bias, mantissa_bits, normalized, ordered_sum, polynomial, raw
 from eltc.scalar.values import Value, bitcast, bits, const, convert, copy_sign, mad, select, two_product
 
 
@@ -22,6 +22,13 @@ def decompose(x: Value) -> tuple[Value, Value]:
     biased = raw(x) + (raw(const(1, dtype)).literal - lowest.literal) >> mantissa
     shifted = bitcast(biased | raw(const(2.0**mantissa, dtype)), dtype)
     return shifted - (2.0**mantissa + exponent_bias(dtype)), f
+
+
+def decompose_any(x: Value) -> tuple[Value, Value]:
+    """The same, for a subnormal number too."""
+    normal, was_subnormal = normalized(x)
+    n, f = decompose(normal)
+    return select(was_subnormal, n - mantissa_bits(x.dtype), n), f
 
 
 def _curvature(f: Value, addend: Value | float) -> Value:
@@ -43,20 +50,20 @@ def natural(n: Value, f: Value, correction: Value | None = None) -> Value:
 
 def _with_special_values(x: Value, result: Value) -> Value:
     lowest = select(x < 0, math.nan, const(-math.inf, x.dtype))
-    return select(x < smallest_normal(x.dtype), lowest, select(x < math.inf, result, x))
+    return select(x <= 0, lowest, select(x < math.inf, result, x))
 
 
 def _in_base(x: Value, log_of_two: tuple[float, ...], log_of_e: tuple[float, ...]) -> Value:
     """Rounds little more than once, so that powers of the base give integers."""
-    n, f = decompose(x)
+    n, f = decompose_any(x)
     product, product_error = two_product(f, log_of_e[0])
     total, total_error = ordered_sum(n * log_of_two[0], product)
     rest = mad(n, log_of_two[1], mad(f, log_of_e[1], product_error + total_error))
-    return _with_special_values(x, total + mad(_curvature(f, 0), log_of_e[0], rest))
+    return _with_special_values(normalized(x)[0], total + mad(_curvature(f, 0), log_of_e[0], rest))
 
 
 def log(x: Value) -> Value:
-    return _with_special_values(x, natural(*decompose(x)))
+    return _with_special_values(normalized(x)[0], natural(*decompose_any(x)))
 
 
 def log2(x: Value) -> Value:

@@ -5,12 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from eltc.scalar.elementary.floats import exponent_bias, flip_sign, mantissa_bits, raw, sign_of, smallest_normal
+from eltc.scalar.elementary.floats import (
+    exponent_bias,
+    flip_sign,
+    mantissa_bits,
+    normalized,
+    raw,
+    sign_of,
+    smallest_normal,
+)
 from eltc.scalar.values import (
     Value,
     bitcast,
     bits,
     const,
+    convert,
     copy_sign,
     equal,
     fabs,
@@ -35,9 +44,10 @@ def _short_rest(a: Value, b: Value) -> Value:
     return select(rest < 0, rest + b, rest)  # the quotient may have rounded up to an integer
 
 
-def _long_rest(a: Value, b: Value, unit: Value, needed: Value) -> Value:
-    """unit·(a mod b) for normal a >= b, by long division of the significands."""
+def _long_rest(a: Value, b: Value, is_scaled: Value, needed: Value) -> Value:
+    """a mod b, by long division of the significands. Where `b` is scaled by 2^mantissa, so is the result."""
     dtype, mantissa = a.dtype, mantissa_bits(a.dtype)
+    a, was_subnormal = normalized(a)
     fraction, one = (1 << mantissa) - 1, raw(const(1, dtype))
     top, bottom = (bitcast(raw(x) & fraction | one, dtype) for x in (a, b))
 
@@ -45,9 +55,11 @@ def _long_rest(a: Value, b: Value, unit: Value, needed: Value) -> Value:
         taken = lesser(places, mantissa - 1)
         return _short_rest(rest * bitcast((taken << mantissa) + bits(one), dtype), bottom), places - taken
 
-    places = select(needed, bits(raw(a) >> mantissa) - bits(raw(b) >> mantissa), 0)
+    places = bits(raw(a) >> mantissa) - bits(raw(b) >> mantissa)
+    places = places + (convert(is_scaled, places.dtype) - convert(was_subnormal, places.dtype)) * mantissa
+    places = select(needed, places, 0)
     rest, _ = repeat_while(lambda _, places: places > 0, step, [_short_rest(top, bottom), places])
-    return rest * (bitcast(bits(b) & ~fraction, dtype) * unit)
+    return rest * bitcast(bits(b) & ~fraction, dtype)
 
 
 def _divide(x: Value, y: Value, finish: Finish) -> Value:
@@ -59,8 +71,8 @@ def _divide(x: Value, y: Value, finish: Finish) -> Value:
     # A tiny divisor is scaled up, or its remainder could be subnormal although the result is not.
     tiny = b < smallest_normal(dtype) * 2.0**mantissa
     unit, inverse = (select(tiny, 2.0**power, const(1, dtype)) for power in (mantissa, -mantissa))
-    defined = is_finite(x) & (b >= smallest_normal(dtype))
-    rest = select(a < b, a * unit, _long_rest(a, b, unit, defined & ~ordinary))
+    defined = is_finite(x) & (b * unit > 0)
+    rest = select(a < b, a * unit, _long_rest(a, b * unit, tiny, defined & ~ordinary))
     rest = select(defined, flip_sign(rest, sign_of(x)), math.nan)
     return rarely(~ordinary, [finish(x * unit, y * unit, rest, inverse)], [common])[0]
 

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import math
 
+from eltc.base.dtypes import F32
 from eltc.scalar.elementary import exponential, logarithm
 from eltc.scalar.elementary.coefficients import ARCTANH_PRECISE, LN2, THIRD
 from eltc.scalar.elementary.floats import (
     clamp,
     exponent_bias,
     flip_sign,
+    is_positive_normal,
+    normalized,
     ordered_sum,
     polynomial,
     sign_of,
-    smallest_normal,
 )
+from eltc.scalar.elementary.power_tables import power_by_tables
+from eltc.scalar.machine import either
 from eltc.scalar.values import (
     Value,
     const,
@@ -33,10 +37,9 @@ from eltc.scalar.values import (
 )
 
 
-def _half_log(x: Value) -> tuple[Value, Value]:
-    """log(x)/2 as a sum, with the 8 or 11 further bits that the exponential will use up."""
-    dtype = x.dtype
-    n, f = logarithm.decompose(x)
+def _half_log(n: Value, f: Value) -> tuple[Value, Value]:
+    """log(2ⁿ·(1 + f))/2 as a sum, with the 8 or 11 further bits that the exponential will use up."""
+    dtype = f.dtype
     # log(1 + f)/2 = arctanh(s) = s + s³·(1/3 + s²·P(s²)), where s = f/(f + 2).
     inverse = 1 / (f + 2)
     s = f * inverse
@@ -55,20 +58,20 @@ def _half_log(x: Value) -> tuple[Value, Value]:
     return high, mad(n, LN2[dtype][1] / 2, (first_error + second_error) + low)
 
 
-def _positive_power(x: Value, y: Value) -> Value:
-    log_high, log_low = _half_log(x)
-    twice, limit = y + y, exponential.saturation(x.dtype)
+def _positive_power(n: Value, f: Value, y: Value) -> Value:
+    log_high, log_low = _half_log(n, f)
+    twice, limit = y + y, exponential.saturation(y.dtype)
     high, low = two_product(twice, log_high)
     low = exponential.usable_error(mad(twice, log_low, low))
-    reduced = exponential.reduce(clamp(high, -limit, limit), 2 * exponent_bias(x.dtype))
-    low = mad(reduced.n, -LN2[x.dtype][1], low)
+    reduced = exponential.reduce(clamp(high, -limit, limit), 2 * exponent_bias(y.dtype))
+    low = mad(reduced.n, -LN2[y.dtype][1], low)
     change = reduced.head + exponential.curvature(reduced.head + low, low)
     return exponential.scale(change + 1, reduced.field)
 
 
 def _with_special_values(x: Value, y: Value, magnitude: Value) -> Value:
     size = fabs(x)
-    zero, infinite = size < smallest_normal(x.dtype), equal(size, math.inf)
+    zero, infinite = equal(normalized(size)[0], 0), equal(size, math.inf)
     extreme = select(zero ^ (y > 0), math.inf, const(0, x.dtype))
     magnitude = select(zero | infinite, extreme, select(equal(size, 1), 1, magnitude))
     integer, half = equal(floor(y), y), y * 0.5
@@ -78,9 +81,17 @@ def _with_special_values(x: Value, y: Value, magnitude: Value) -> Value:
 
 
 def power(x: Value, y: Value) -> Value:
-    magnitude = _positive_power(fabs(x), y)
-    ordinary = (x >= smallest_normal(x.dtype)) & (x < math.inf) & is_finite(y + y)
-    return rarely(~ordinary, [_with_special_values(x, y, magnitude)], [magnitude])[0]
+    size = fabs(x)
+    any_magnitude = _positive_power(*logarithm.decompose_any(size), y)
+
+    def completed(magnitude: Value, in_range: Value) -> Value:
+        """`magnitude` holds for a normal `size`, where it is also `in_range`."""
+        holds = in_range & is_positive_normal(size)
+        (right,) = rarely(~holds, [any_magnitude], [magnitude])
+        return rarely(~(in_range & is_positive_normal(x)), [_with_special_values(x, y, right)], [magnitude])[0]
+
+    by_series = completed(_positive_power(*logarithm.decompose(size), y), is_finite(y + y))
+    return either(completed(*power_by_tables(size, y)), by_series) if x.dtype == F32 else by_series
 
 
 def hypot(x: Value, y: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Finds the linear formula behind a table of codes."""
+"""Finds the formula behind a table of codes, and proves it."""
 
 from __future__ import annotations
 
@@ -8,57 +8,138 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eltc.base.dtypes import Array
+from eltc.base.dtypes import F32, I32, I64, Array
+from eltc.ops.formulas import scaled_product_of
+from eltc.scalar.machine import WEIGHT_BITS
 
 _SEARCH_BITS = 7  # least squares finds a slope to within this many fraction bits, and a search finds the rest
-_CRITICAL = 64  # points that each round of the search adds
+_CRITICAL = 24  # points that each step of the search adds
+_NEAR = 0.03  # of a code; only points this near a threshold can decide the search
+_MOVES_PER_BIT = 32
+_ROUNDS = 4  # of searching again, with the points that the last slopes came near
+_FINE_SHIFT = 44  # a product's factor is searched with more bits than a float32 has
 
 
 class Formula(NamedTuple):
-    """clip((Σ operand · slope + offset) >> shift, low, high), in int32."""
+    """clip((total + offset) >> shift, low, high), in int32."""
 
     offset: int
     shift: int
     low: int
     high: int
-    slopes: tuple[int, ...]
+    doubt_mask: int  # unless it is 0, the formula may be wrong where total + offset has none of these bits
+    terms: tuple[int, ...]  # of the total: each operand's slope, or the last three operands of `scaled_product`
 
 
-def fit_table(points: Array, codes: Array) -> Formula | None:
-    """A formula that gives exactly these codes at these points, each a row of operands. Both are int64."""
-    low, high = int(codes.min()), int(codes.max())
-    above, below = codes > low, codes < high
-    # In einsum, since a matrix product would start the BLAS library's threads, which then spin.
-    design = np.column_stack([points, np.ones_like(codes)])
-    inner = design[above & below]
-    moments = np.einsum("ki,kj->ij", inner, inner), np.einsum("ki,k->i", inner, codes[above & below])
-    plane = np.linalg.lstsq(*moments)[0]
-    unclipped = np.einsum("ki,i->k", design, plane)
-    if not len(inner) or np.abs(unclipped.clip(low, high) - codes).max() > 0.6:
+class _Plane(NamedTuple):
+    slopes: Array
+    values: Array  # at each point, before rounding and clipping
+
+
+def fit_linear(operands: Sequence[Array], codes: Array, max_doubt: float) -> Formula | None:
+    """The arrays are flat. `max_doubt` is the share of the points at which the formula may be in doubt."""
+    points, codes = np.array(operands, I64), codes.astype(I64)
+    if (plane := _least_squares(points, codes)) is None:
         return None
-    shift = 31 - int(np.abs(unclipped).max() + 2).bit_length()
-    slopes = np.rint(plane[:-1] * 2**shift).astype(np.int64)
-    slopes = _refined(slopes, [(points[side], codes[side] << shift) for side in (above, below)], shift)
-    offset = int(((codes << shift) - points @ slopes)[above].max())
-    totals = (points @ slopes + offset).astype(np.int32)
-    if not np.array_equal((totals >> shift).clip(low, high), codes):
+    shift = _shift_for(plane)
+    if len(operands) == 2:
+        shift = min(shift, WEIGHT_BITS - 1 - int(np.frexp(np.abs(plane.slopes).max() * 1.01)[1]))
+    slopes = _refined(points, codes, plane, shift)
+    if shift < 1 or (len(operands) == 2 and np.abs(slopes).max() >= 1 << WEIGHT_BITS - 1):
         return None
-    return Formula((offset + 2**31) % 2**32 - 2**31, shift, low, high, tuple(slopes.tolist()))
+    return _proved(_dot(slopes, points), codes, shift, tuple(slopes.tolist()), max_doubt)
 
 
-def _refined(slopes: Array, sides: Sequence[tuple[Array, Array]], shift: int) -> Array:
-    """The offset must lift each point to its code, and none to the next. These slopes leave it the most room.
+def fit_product(operands: Sequence[Array], codes: Array, max_doubt: float) -> Formula | None:
+    (a, b), codes = np.array(operands, I64), codes.astype(I64)
+    if (expanded := _least_squares(np.array([a * b, b, a]), codes)) is None or expanded.slopes[0] == 0:
+        return None
+    zeros = np.rint(-expanded.slopes[1:] / expanded.slopes[0]).clip(-256, 511).astype(int).tolist()
+    products = ((a - zeros[0]) * (b - zeros[1]))[None]
+    if (plane := _least_squares(products, codes)) is None or (shift := _shift_for(plane)) < 1:
+        return None
+    factor = F32.type(_refined(products, codes, plane, _FINE_SHIFT)[0] * 2.0 ** (shift - _FINE_SHIFT))
+    if np.abs(products).max() * abs(float(factor)) > 0.999 * 2**31:
+        return None
+    found = []
+    for step in (0, 1, -1):
+        terms = *zeros, int(factor.view(I32)) + step
+        if formula := _proved(scaled_product_of(a, b, *terms).astype(I64), codes, shift, terms, max_doubt):
+            found.append(formula)
+            if not formula.doubt_mask:
+                break
+    return found[-1] if found else None
 
-    `sides` are the points, with their codes, that bound it from below and from above. Few of them matter.
-    """
-    moves = np.array(list(itertools.product(range(-4, 5), repeat=slopes.size)))
-    critical: list[list[int]] = [[], []]
-    for bits in reversed(range(max(shift - _SEARCH_BITS, 1))):
-        trials = slopes + (moves << bits)
-        spread = np.zeros(len(trials), np.int64)
-        for sign, (points, goals), kept in zip((-1, 1), sides, critical):
-            residuals = sign * (points @ slopes - goals)
-            kept += np.argpartition(residuals, -min(_CRITICAL, residuals.size))[-_CRITICAL:].tolist()
-            spread += (sign * (trials @ points[kept].T - goals[kept])).max(1)
-        slopes = trials[spread.argmin()]
+
+def _dot(slopes: Array, points: Array) -> Array:
+    """In einsum, since a matrix product would start the BLAS library's threads, which then spin."""
+    total: Array = np.einsum("...i,ik->...k", slopes, points)
+    return total
+
+
+def _least_squares(points: Array, codes: Array) -> _Plane | None:
+    """The plane through the codes that are not clipped, if all codes follow it. `points` has a row for each slope."""
+    design = np.vstack([points, np.ones(codes.size)])
+    inner = design * ((codes > codes.min()) & (codes < codes.max()))
+    if not inner.any():
+        return None
+    fitted = np.linalg.lstsq(np.einsum("ik,jk->ij", inner, design), np.einsum("ik,k->i", inner, codes * 1.0))[0]
+    values = _dot(fitted, design)
+    return _Plane(fitted[:-1], values) if np.abs(values.clip(codes.min(), codes.max()) - codes).max() <= 0.75 else None
+
+
+def _shift_for(plane: _Plane) -> int:
+    return 31 - int(max(np.abs(plane.values).max(), np.ptp(plane.values)) + 2).bit_length()
+
+
+def _refined(points: Array, codes: Array, plane: _Plane, shift: int) -> Array:
+    """An offset must lift each point to its code, and none to the next. These slopes leave it the most room."""
+    start: Array = np.rint(plane.slopes * 2.0**shift).astype(I64)
+    sides = {-1: codes > codes.min(), 1: codes < codes.max()}  # the points that bound it from below and from above
+    near = {sign: _nearest(sign * (plane.values - codes), bounds) for sign, bounds in sides.items()}
+    for _ in range(_ROUNDS):
+        chosen = [(sign * points[:, each], sign * codes[each] << max(shift, 0)) for sign, each in near.items()]
+        slopes = _search(start, chosen, shift)
+        excess = _dot(slopes, points) * 2.0**-shift - codes
+        if all((sign * excess)[near[sign]].max() == (sign * excess)[bounds].max() for sign, bounds in sides.items()):
+            break
+        near = {sign: near[sign] | _nearest(sign * excess, bounds) for sign, bounds in sides.items()}
     return slopes
+
+
+def _nearest(excess: Array, among: Array) -> Array:
+    """The points that come nearest to a threshold."""
+    excess = np.where(among, excess, -np.inf)
+    near: Array = excess >= min(excess.max() - _NEAR, np.sort(excess[excess > excess.max() - 0.5])[-256:][0])
+    return near
+
+
+def _search(slopes: Array, sides: Sequence[tuple[Array, Array]], shift: int) -> Array:
+    """Settles one bit after the other. Each side has points, and the totals that they should not pass."""
+    moves = np.array(list(itertools.product(range(-4, 5), repeat=slopes.size)))
+    criticals: list[list[int]] = [[] for _ in sides]
+    for bits in reversed(range(max(shift - _SEARCH_BITS, 1))):
+        for _ in range(_MOVES_PER_BIT):  # the best slopes may lie far along a narrow valley
+            trials = slopes + (moves << bits)
+            spread = np.zeros(len(trials), I64)
+            for (points, goals), critical in zip(sides, criticals):
+                worst = np.argsort(_dot(slopes, points) - goals)[-_CRITICAL:]
+                critical[:] = {*critical, *worst.tolist()}
+                spread += (_dot(trials, points[:, critical]) - goals[critical]).max(1)
+            if spread.min() == spread[len(moves) // 2]:  # the middle move is none
+                break
+            slopes = trials[spread.argmin()]
+    return slopes
+
+
+def _proved(totals: Array, codes: Array, shift: int, terms: tuple[int, ...], max_doubt: float) -> Formula | None:
+    low, high = int(codes.min()), int(codes.max())
+    offset = int(((codes << shift) - totals)[codes > low].max())
+    totals = (totals + offset).astype(I32)
+    wrong, mask = (totals >> shift).clip(low, high) != codes, 0
+    if wrong.any():  # these were lifted just past their next threshold
+        margin = int((totals[wrong] & (1 << shift) - 1).max()).bit_length()
+        mask = (1 << shift) - (1 << margin)
+        if ((totals & mask) == 0).mean() > max_doubt:
+            return None
+    return Formula((offset + 2**31) % 2**32 - 2**31, shift, low, high, mask, terms)

@@ -1,0 +1,1 @@
+"""The instructions that stand for the machine primitives, with a file for each instruction set."""

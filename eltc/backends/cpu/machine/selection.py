@@ -1,0 +1,57 @@
+"""Instruction selection: puts a vector unit's own instructions in the place of machine primitives."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from eltc.backends.cpu.machine.neon import Neon
+from eltc.backends.cpu.machine.unit import VectorUnit
+from eltc.backends.cpu.machine.x86 import X86
+from eltc.backends.cpu.target import Cpu
+from eltc.scalar import vectors
+from eltc.scalar.rewriting import Invariants, rewrite
+from eltc.scalar.values import Value
+
+_NOT_LANE_BY_LANE = ("branch", "loop", "result", "gather", "lookup", "pick")
+
+
+def vector_unit(cpu: Cpu) -> VectorUnit:
+    if cpu.architecture == "aarch64":
+        return Neon()
+    return X86(cpu) if "sse4.2" in cpu.features else VectorUnit(cpu.vector_bytes)
+
+
+def select_instructions(roots: Sequence[Value], unit: VectorUnit, lanes: int, splats: Collection[str]) -> list[Value]:
+    """For a body of `lanes` lanes. The inputs named in `splats` are the same in all of them."""
+    same_in_all_lanes = Invariants(lambda leaf: leaf.name in splats)
+    in_order = tuple(range(lanes))
+
+    def select(x: Value) -> Value:
+        if x.primitive == "pick":
+            return unit.pick(x, lanes)
+        if lanes != unit.lanes:
+            return x
+        if x.primitive == "lookup":
+            return unit.lookup(x)
+        if x.primitive == "weighted_sum" and all(arg in same_in_all_lanes for arg in x.args[2:]):
+            return unit.weighted_sum(x)
+        return {"round": unit.round, "narrow": unit.narrow}.get(x.primitive, lambda x: x)(x)
+
+    def is_reordered(x: Value) -> bool:
+        return x.primitive == "shuffle" and len(x.args) == 1 and vectors.lanes_of(x.args[0]) in (None, lanes)
+
+    def rule(x: Value) -> Value:
+        """Where all operands come through one shuffle, the result goes through it instead, and two become one."""
+        if x.primitive == "branch" and x.name == "all lanes" and is_reordered(x.args[0]):
+            return x.with_args((x.args[0].args[0], *x.args[1:]))  # which lane is in doubt does not matter
+        varying = [arg for arg in x.args if arg not in same_in_all_lanes]
+        orders = {arg.items if is_reordered(arg) else in_order for arg in varying}
+        if len(orders) != 1 or orders == {in_order} or x.primitive in _NOT_LANE_BY_LANE:
+            return select(x)
+        (order,) = orders
+        inner = select(x.with_args(tuple(arg.args[0] if arg in varying else arg for arg in x.args)))
+        if is_reordered(inner):
+            inner, order = inner.args[0], tuple(inner.items[lane] for lane in order)
+        return inner if order == in_order else vectors.shuffle(order, inner)
+
+    return rewrite(roots, rule)

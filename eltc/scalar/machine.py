@@ -1,0 +1,92 @@
+"""Machine primitives: steps that a vector unit does in a few instructions, which a compiler does not find by itself.
+
+Each has a portable form here, in the plain primitives. A back end may put its own instructions in their place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from eltc.base import dtypes
+from eltc.base.dtypes import F32, I32, U8, DType
+from eltc.scalar.values import Value, bits, const, convert, greater, is_nan, lesser, select, speculate
+
+WEIGHT_BITS = 24  # with the sign
+PICK_ENTRIES = 32
+BYTE_PRIMITIVES = ("round", "narrow", "weighted_sum", "lookup")  # which work on a whole register of bytes at once
+
+
+class Abilities(NamedTuple):
+    """What a target does cheaply, which decides the primitives that a program is written in."""
+
+    has_byte_primitives: bool = False
+    picks: bool = False
+    branches: bool = False  # a rare branch costs next to nothing
+    has_fma: bool = False
+    integer_lanes: tuple[DType, ...] = ()  # types to compute in where the values fit, the narrowest first
+    # The cost of one byte's look-up among 16 and among 256, in the units of `ScalarProgram.weight`.
+    lookup_weights: tuple[int, int] | None = None
+
+
+def round_to_code(x: Value, zero_point: Value) -> Value:
+    """A float32 rounded, halves to even, plus an 8-bit zero point, saturated to its type. NaN rounds to 0."""
+    return Value("round", (x, zero_point), zero_point.dtype)
+
+
+def narrow(x: Value, dtype: DType) -> Value:
+    """An int32 or int16, saturated to an 8-bit type."""
+    return Value("narrow", (x,), dtype)
+
+
+def weighted_sum(a: Value, b: Value, a_weight: Value, b_weight: Value, addend: Value) -> Value:
+    """a·a_weight + b·b_weight + addend in int32, which wraps. `a` and `b` have 8 bits, and a weight `WEIGHT_BITS`."""
+    return Value("weighted_sum", (a, b, a_weight, b_weight, addend), I32)
+
+
+def lookup(index: Value, read: int, entries: int, dtype: DType) -> Value:
+    """The element that lies `index` places after the one of read number `read`. Its portable form is a gather."""
+    assert index.dtype == U8
+    return Value("lookup", (index,), dtype, read, items=(entries,))
+
+
+def pick(index: Value, table: Sequence[float]) -> Value:
+    """The float32 that the low bits of an int32 choose. It has no portable form, so it must stand inside `either`."""
+    assert len(table) == PICK_ENTRIES
+    return Value("pick", (index,), F32, items=tuple(const(entry, F32).immediate for entry in table))
+
+
+def either(with_picks: Value, without: Value) -> Value:
+    """The first for a target that has `pick`, and the second for all others."""
+    return Value("either", (with_picks, without), without.dtype)
+
+
+def unless_nan(fast: Value, careful: Value) -> Value:
+    """`careful`, which is computed only while `fast` is NaN in some lane. `fast` stands in for it in all others."""
+    return Value("unless_nan", (fast, careful), fast.dtype)
+
+
+def rounded_code(x: Value, zero_point: Value, code: DType) -> Value:
+    """`round_to_code` for any float and a code of up to 16 bits, as a signed integer of the code's size."""
+    zero_point = convert(zero_point, I32)
+    low, high = (convert(limit - zero_point, x.dtype) for limit in dtypes.integer_range(code))
+    # Adding 1.5 · 2^mantissa rounds to an integer, halves to even, and leaves it in the low bits.
+    carrier = 1.5 * 2.0 ** (23 if x.dtype == F32 else 52)
+    rounded = bits(lesser(greater(select(is_nan(x), 0, x), low), high) + carrier)
+    # The zero point is added in the code's own width, where a vector holds more lanes.
+    return convert(rounded, dtypes.signed_like(code)) + convert(zero_point, dtypes.signed_like(code))
+
+
+def portable(x: Value) -> Value:
+    """A rewrite rule from the machine primitives to the plain ones."""
+    if x.primitive == "round":
+        return convert(rounded_code(x.args[0], x.args[1], x.dtype), x.dtype)
+    if x.primitive == "narrow":
+        low, high = dtypes.integer_range(x.dtype)
+        return convert(lesser(greater(x.args[0], low), high), x.dtype)
+    if x.primitive == "weighted_sum":
+        a, b, a_weight, b_weight, addend = x.args
+        return convert(b, I32) * b_weight + (convert(a, I32) * a_weight + addend)
+    if x.primitive == "unless_nan":
+        return speculate(x.args[0], is_nan(x.args[0]), x.args[1])
+    return x

@@ -1,0 +1,26 @@
+"""What `fast=True` changes in a scalar program."""
+
+from __future__ import annotations
+
+from eltc.base.dtypes import F32, F64
+from eltc.scalar.rewriting import Invariants, RewriteRule
+from eltc.scalar.values import Value, const
+
+
+def strict(x: Value) -> Value:
+    """The default: nothing is relaxed."""
+    return x.with_rounding("exact") if x.rounding == "relaxable" else x
+
+
+def relaxed(invariants: Invariants) -> RewriteRule:
+    """Products may be fused, and a divisor that does not change becomes a reciprocal."""
+
+    def rule(x: Value) -> Value:
+        if x.rounding != "relaxable" or x.dtype not in (F32, F64) or x in invariants:
+            return strict(x)
+        a, b = x.args
+        if x.primitive == "div" and b in invariants:
+            x = a * (const(1, x.dtype) / b).with_rounding("estimate")
+        return x.with_rounding("estimate")
+
+    return rule
