@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint sanitize fuzz bench launcher
+.PHONY: demo test lint lowest sanitize fuzz bench launcher
 
 demo: $(VENV)/examples.installed
 	$(BIN)/python examples/image_to_int8.py $(if $(PHOTO),"$$PHOTO")
@@ -15,6 +15,11 @@ lint: $(VENV)/dev.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A smoke test with the oldest dependencies that pyproject.toml allows, which shadow the installed ones.
+lowest: $(VENV)/dev.installed launcher
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(VENV)/lowest $$($(BIN)/python tools/lowest_versions.py)
+	PYTHONPATH=$(VENV)/lowest $(BIN)/python tools/smoke_test.py
 
 sanitize: $(VENV)/dev.installed
 	tools/sanitize.sh $(BIN)/python address

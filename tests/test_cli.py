@@ -23,6 +23,7 @@ from eltc.graph import reference
 from eltc.ops import OPS
 from eltc.runtime import vulkan as vulkan_runtime
 from eltc.runtime.cpu import processor
+from eltc.runtime.cpu.device import CpuDevice
 
 ROOT = Path(__file__).parent.parent
 FOREIGN = "aarch64" if processor.architecture() != "aarch64" else "x86-64-v3"
@@ -318,7 +319,7 @@ def test_sweep_fails_on_a_mismatch(project, monkeypatch):
 def test_the_tolerance_follows_the_ops(function, fast, steps, accepted):
     graph, x = eltc.jit(function).export("float32[n]", name="f")._graph, np.float32([0.3, 0.7, 1.1])
     off = (reference.evaluate(graph, [x])[0].view(np.int32) + steps).view(np.float32)
-    assert (Expectation(graph, [x], fast=fast, error_factor=1).mismatch([off]) is None) == accepted
+    assert (Expectation(graph, [x], fast=fast, device=CpuDevice()).mismatch([off]) is None) == accepted
 
 
 @pytest.mark.parametrize(
@@ -331,7 +332,7 @@ def test_the_tolerance_follows_the_ops(function, fast, steps, accepted):
     ],
 )
 def test_exact_means_the_same_bits(x, wrong):
-    expected = Expectation(eltc.identity.export(f"{x.dtype}[n]")._graph, [x], fast=False, error_factor=1)
+    expected = Expectation(eltc.identity.export(f"{x.dtype}[n]")._graph, [x], fast=False, device=CpuDevice())
     assert expected.mismatch([x]) is None
     assert expected.mismatch([np.array([wrong], x.dtype)])
 

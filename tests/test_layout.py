@@ -131,3 +131,9 @@ def test_empty_and_rank_0(shape, target):
 def test_results_of_different_shapes_and_one_that_is_empty(target):
     kernel = eltc.jit(lambda a, b, c: (a + 1, b, a[:, None] * b, c, 7, a + 1))
     check(kernel, ordinary(rng, "int32", 40), ordinary(rng, "float32", 50), np.zeros((0, 3)), target=target)
+
+
+def test_a_relayout_stays_in_c_order_under_new_axes():
+    image, gains = np.zeros((40, 50, 3), "u1"), np.ones((2, 1, 1, 1), "u1")
+    for after in (lambda y: y[None], lambda y: y[None] + 1, lambda y: y[1:, None], lambda y: y * gains):
+        assert eltc.jit(lambda x, after: after(eltc.relayout(x, "HWC", "CHW")))(image, after).flags.c_contiguous

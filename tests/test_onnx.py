@@ -472,3 +472,27 @@ def test_the_docs_list_exactly_the_operators():
     section = (ROOT / "docs/onnx.md").read_text().split("## Operators")[1].split("\n#")[0]
     rows = [line for line in section.splitlines() if line.startswith("|")]
     assert set(re.findall(r"`(\w+)`", "".join(rows))) == {name.split(".")[-1] for name in OPERATORS}
+
+
+@pytest.mark.parametrize("stored", [True, False], ids=["initializer", "input"])
+def test_a_negative_scale(stored):
+    nodes = "(float[n] y, uint8[n] back) { y = DequantizeLinear(q, s)  back = QuantizeLinear(y, s) }"
+    constants, passed = ({"s": np.float32(-0.5)}, []) if stored else ({}, [np.float32(-0.5)])
+    kernel = eltc.onnx.load(parsed(f"f (uint8[n] q{', float s' * len(passed)}) => {nodes}", **constants))
+    for function in (kernel, eltc.compile(kernel.export())["f"]):
+        assert [x.tolist() for x in function(np.uint8([2, 255]), *passed)] == [[-1, -127.5], [2, 255]]
+
+
+@pytest.mark.parametrize(("scale", "zero"), [(0.01, 3), ([0.01, 0.02, 0.3], [3, -4, 500])], ids=["tensor", "axis"])
+def test_onnxruntimes_own_quantize_and_dequantize(scale, zero):
+    text = """f (float[n,3] x) => (float[n,3] y) {
+        q = com.microsoft.QuantizeLinear<axis=1>(x, s, z)  y = com.microsoft.DequantizeLinear<axis=1>(q, s, z)
+    }"""
+    model = parsed(text, opset=17, s=np.float32(scale), z=np.int16(zero))
+    (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": X})
+    assert_same(eltc.onnx.load(model)(X), expected)
+
+
+def test_an_opset_that_onnx_does_not_know():
+    with pytest.warns(eltc.SemanticsWarning, match="has opset 99, but is read as opset"):
+        eltc.onnx.load(parsed("f (float[n] x) => (float[n] y) { y = Relu(x) }", opset=99))

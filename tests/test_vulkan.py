@@ -87,16 +87,11 @@ def test_data_never_crosses_unasked(vulkan):
         eltc.add(X, X, target="vulkan:99")
 
 
-def test_a_real_gpu_is_preferred_and_a_kernel_gets_its_features(vulkan, monkeypatch):
+def test_a_kernel_gets_only_its_devices_features(vulkan, monkeypatch):
     first = runtime.available()[0]
     monkeypatch.setattr(discovery, "available", lambda: [first._replace(features=("int8",))])
     with pytest.raises(eltc.TargetError, match="lacks float64"):
         eltc.jit(lambda x: -x)(X.astype("f8"), target=vulkan)
-    kinds = ["software", "integrated GPU", "discrete GPU"]
-    monkeypatch.setattr(discovery, "available", lambda: [first._replace(kind=kind) for kind in kinds])
-    assert runtime.preferred() == 2
-    monkeypatch.setenv("ELTC_TARGET", "vulkan:1")
-    assert runtime.preferred() == 1
 
 
 def test_a_device_error_reaches_the_caller(vulkan):

@@ -3,31 +3,47 @@
 from __future__ import annotations
 
 import dataclasses
+import enum
 import inspect
+import pathlib
+import types
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from eltc.api.state.snapshot import Snapshot
 from eltc.base import dtypes
 from eltc.base.arrays import as_array, python_number
 from eltc.base.errors import ArgumentError, CallError
 from eltc.base.foreign import front_end_for
+from eltc.base.process import Cache
 from eltc.graph.nodes import Node
 from eltc.runtime.device_array import DeviceArray, fingerprint
+from eltc.runtime.launcher import WarmCallable
 
 
 class CompileTimeValue:
     """Base of eltc's own types whose instances are never operands."""
 
 
+# Values that stay as they are, so that their identity or their text tells them apart.
+UNCHANGING = (
+    *(types.NoneType, int, bytes, str, np.dtype, np.ufunc, enum.Enum, pathlib.PurePath, types.EllipsisType),
+    *(WarmCallable, CompileTimeValue),
+)
+
+
 class Static:
     """A compile-time value. Two are equal only if they trace alike, which 1 and 1.0, or 0.0 and -0.0, do not."""
 
-    __slots__ = ("_key", "value")
+    __slots__ = ("_key", "may_change", "state", "value")
 
-    def __init__(self, value: Any):
-        self.value, self._key = value, _key(value)
+    def __init__(self, value: Any, state: Snapshot | None = None):
+        """`state` tells the versions of an object apart, where it `may_change` while it stays equal to itself."""
+        objects: list[object] = []
+        self.value, self.state, self._key = value, state, (_key(value, objects), state)
+        self.may_change = bool(objects)
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -36,18 +52,19 @@ class Static:
         return isinstance(other, Static) and self._key == other._key
 
 
-def _key(value: Any) -> object:
+def _key(value: Any, objects: list[object]) -> object:
+    """Adds to `objects` those whose content is not part of the key."""
     if isinstance(value, float | np.generic | np.ndarray):
         array = np.asarray(value)
         return type(value), array.dtype, array.shape, array.tobytes()
     if isinstance(value, tuple | list):
-        return type(value), *map(_key, value)
+        return type(value), *(_key(item, objects) for item in value)
     if isinstance(value, dict):
-        return dict, _key(list(value.items()))
+        return dict, _key(list(value.items()), objects)
     if isinstance(value, slice):
-        return slice, _key((value.start, value.stop, value.step))
+        return slice, _key((value.start, value.stop, value.step), objects)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        return type(value), *(_key(getattr(value, field.name)) for field in dataclasses.fields(value))
+        return type(value), *(_key(getattr(value, field.name), objects) for field in dataclasses.fields(value))
     try:
         hash(value)
     except TypeError:
@@ -55,7 +72,27 @@ def _key(value: Any) -> object:
             f"a compile-time argument must be hashable, a list, a dict, a dataclass or an array; "
             f"got a {type(value).__name__}"
         ) from None
+    if not isinstance(value, UNCHANGING):
+        objects.append(value)
     return type(value), value
+
+
+class StaticState:
+    """Follows the objects that a kernel gets as compile-time arguments, so that a changed one is traced again."""
+
+    def __init__(self, function: Callable[..., Any]):
+        self._function = function
+        self._latest: Cache[Static, list[Static]] = Cache(128)
+
+    def current(self, static: Static) -> Static:
+        latest = self._latest.make(static, lambda: [self._version(static)])
+        if latest[0].state is not None and latest[0].state.changes():
+            latest[0] = self._version(static)
+        return latest[0]
+
+    def _version(self, static: Static) -> Static:
+        state = Snapshot(static.value, "argument", read_by=self._function)
+        return Static(static.value, state) if state.holds_data else static
 
 
 def describe(value: Any, where: str) -> tuple[Any, object]:

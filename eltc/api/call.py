@@ -11,6 +11,7 @@ import numpy as np
 from eltc.api.arguments import Static, describe, node_for
 from eltc.api.function import ChecksShapes, KernelFunction
 from eltc.base.errors import ArgumentError
+from eltc.base.labels import warn_if_misaligned
 from eltc.graph import reference
 from eltc.graph.nodes import Graph
 from eltc.runtime import warm
@@ -83,8 +84,11 @@ def split_call(
         for name, value in kwargs.items():
             values.append(Static(value) if name in function.static or name in function.call_options else value)
     first = len(function.bound)
+    warn_if_misaligned(values, function.name)
     for i, x in enumerate(values[first:], first):
         values[i], description = describe(x, function.name)
+        if type(description) is Static and description.may_change:
+            values[i] = description = function.static_state.current(description)
         key.append(description)
     return values, outs, tuple(key)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -10,14 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eltc import ops  # noqa: F401, which fills the table that a tracer's operators look their ops up in
-from eltc.api.arguments import Parameters, Static
-from eltc.base.errors import ArgumentError, TraceError
+from eltc.api.arguments import Parameters, Static, StaticState
+from eltc.api.state.captured import CapturedState
+from eltc.base.errors import ArgumentError, TraceError, warn
 from eltc.base.process import Cache
 from eltc.graph import tracing
 from eltc.graph.nodes import Graph, Node
 from eltc.runtime import launcher
 
 _CALL_OPTIONS = frozenset(("out", "target", "order"))
+_in_cloudpickle = contextvars.ContextVar("in_cloudpickle", default=False)
 
 
 class ChecksShapes(ABC):
@@ -45,6 +48,7 @@ class KernelFunction:
             raise ArgumentError(f"{name}: static names {unknown[0]!r}, which is not one of its parameters")
         self.static_positions = [i for i, each in enumerate(self.parameters.positional) if each in self.static]
         self.call_options = _CALL_OPTIONS - self.parameters.names
+        self.captured, self.static_state = CapturedState(function, name), StaticState(function)
         self._graphs: Cache[Hashable, Graph] = Cache(128)
 
     def bind(self, positional: Sequence[Any], keywords: Mapping[str, Any]) -> list[Argument]:
@@ -58,7 +62,18 @@ class KernelFunction:
     def _call(self, arguments: Iterable[Argument], convert: Callable[[Argument], Any]) -> Any:
         converted = [each._replace(value=convert(each)) for each in arguments]
         keywords = {each.name: each.value for each in converted if each.by_keyword}
-        return self.function(*(each.value for each in converted if not each.by_keyword), **keywords)
+        given = [(each.name, each.value, each.value.node) for each in converted if type(each.value) is tracing.Tracer]
+        with self.captured.tracing() as function:
+            returned = function(*(each.value for each in converted if not each.by_keyword), **keywords)
+        values = returned if isinstance(returned, tuple | list) else [returned]
+        results = [x.node for x in values if type(x) is tracing.Tracer]
+        for name, tracer, node in given:
+            if tracer.node not in (node, *results):
+                warn(
+                    f"{self.name}: it changes {name} in place, but a kernel never changes its caller's array; "
+                    f"return {name}, and pass the array as out= too"
+                )
+        return returned
 
     def trace(self, arguments: Sequence[Argument]) -> Graph:
         """The graph's arguments are those values that are nodes."""
@@ -78,7 +93,15 @@ class KernelFunction:
         """As `trace`, once for all calls with these types. Each value is a `Node` or a `Static`."""
         key = tuple((name, _type_of(x) if isinstance(x, Node) else x, keyword) for name, x, keyword in arguments)
         plain = [each._replace(value=each.value.value) if type(each.value) is Static else each for each in arguments]
-        return self._graphs.make(key, lambda: self.trace(plain))
+
+        def trace() -> Graph:
+            graph = self.trace(plain)
+            for each in arguments:
+                if type(each.value) is Static and each.value.state:
+                    each.value.state.forget_changes()
+            return graph
+
+        return self._graphs.make(key, trace)
 
     def inline(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Calls the function inside the kernel that is being traced."""
@@ -91,7 +114,14 @@ class KernelFunction:
     def __reduce__(self) -> tuple[Any, ...]:
         import cloudpickle  # which stores lambdas and the functions of `__main__` by value
 
-        return _unpickle, (cloudpickle.dumps((self.function, self.name, self.static, self.bound)),)
+        parts = self.captured.as_first_traced(), self.name, self.static, self.bound
+        if _in_cloudpickle.get():  # such as a method, in the class that its own super() refers to
+            return KernelFunction, parts
+        token = _in_cloudpickle.set(True)
+        try:
+            return _unpickle, (cloudpickle.dumps(parts),)
+        finally:
+            _in_cloudpickle.reset(token)
 
 
 def _unpickle(data: bytes) -> KernelFunction:

@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, overload
 
-from eltc.api import exports
+from eltc.api import exports, methods
 from eltc.api.call import Call, Options, TargetSpec, split_call, trace_call
 from eltc.api.call_cache import CallCache, specialize
 from eltc.api.exports import Export
@@ -42,13 +42,20 @@ class Kernel(WarmCallable):
         self.__name__, self.__signature__ = function.name, function.signature
         self._function, self._options, self._calls = function, options, CallCache(function, options)
         self._origin: Kernel | None = None
+        self._method_of: tuple[Kernel, Any] | None = None
 
     def _call_in_python(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
         if tracing.state.active:
             return self._function.inline(args, kwargs)
-        return self._calls.call(self, args, kwargs)
+        captured = self._function.captured
+        captured.check()
+        try:
+            return self._calls.call(self, args, kwargs)
+        finally:
+            self._set_guards(captured.guards)
 
     def _traced(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+        self._function.captured.check()
         values, outs, _ = split_call(self._function, args, kwargs)
         return trace_call(self._function, self._options, values, outs, kwargs)
 
@@ -91,19 +98,28 @@ class Kernel(WarmCallable):
 
     def __get__(self, instance: Any, owner: Any = None) -> Kernel:
         """A method becomes a kernel of its instance, whose attributes are then constants."""
+        method: Kernel = self if instance is None else methods.attribute(self, self._function, instance, self._bind)
+        return method
+
+    def _bind(self, instance: Any) -> Kernel:
         own = self._function
-        if instance is None or own.parameters.positional[:1] != ["self"]:
-            return self
-        method = Kernel(types.MethodType(own.function, instance), static=own.static - {"self"}, options=self._options)
-        getattr(instance, "__dict__", {})[self.__name__] = method
+        static = own.static.difference(own.parameters.positional[:1])
+        method = Kernel(types.MethodType(own.function, instance), static=static, options=self._options)
+        method._method_of = self, instance
         return method
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         if self._origin is not None:
             return functools.partial(Kernel.with_options, **self._options._asdict()), (self._origin,)
+        if self._method_of is not None:
+            return Kernel._bind, self._method_of
+        name = getattr(self, "__qualname__", self.__name__)
+        found: Any = sys.modules.get(self.__module__)
+        for part in name.split("."):
+            found = getattr(found, part, None)
         # Another process has another `__main__`, unless multiprocessing started it.
-        if self.__module__ != "__main__" and getattr(sys.modules.get(self.__module__), self.__name__, None) is self:
-            return str(self.__name__)
+        if self.__module__ != "__main__" and found is self:
+            return name
         return _unpickle, (type(self), self._function, self._options)
 
     def __repr__(self) -> str:

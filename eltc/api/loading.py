@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from pathlib import Path
 
@@ -20,11 +21,9 @@ def load(path: str | os.PathLike[str], *, target: str | None = None) -> Module:
     An artifact is native code. Trust it as you would a shared library.
     """
     path = Path(path)
-    name, index = split_target(Path(target).name.removesuffix(".toml")) if target else (None, None)
-    files = sorted(path.glob("[!.]*.vmfb")) if path.is_dir() else [path]
+    name, index = split_target(re.sub(r"(?i)\.toml$", "", Path(target).name)) if target else (None, None)
+    files = artifact.files_at(path)
     builds = {file: artifact.read(file) for file in files}
-    if not builds:
-        raise ArtifactError(f"the folder {path} has no .vmfb file")
     if len({tuple(sorted(f.source.name for f in build.manifest.functions)) for build in builds.values()}) > 1:
         listed = ", ".join(file.name for file in files)
         raise ArtifactError(f"the folder {path} has builds of different modules ({listed}); name one file")

@@ -2,25 +2,15 @@
 
 from __future__ import annotations
 
-import enum
-import pathlib
 import types
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from eltc.api.arguments import CompileTimeValue, Static
+from eltc.api.arguments import UNCHANGING, Static
 from eltc.api.numbers import Numbers
 from eltc.runtime import warm
 from eltc.runtime.launch import Binding, Launch, NumberUse
 from eltc.runtime.launcher import WarmCallable
-
-# The launcher tells these apart by their identity or their text, which is safe only for what cannot change.
-_UNCHANGING = (
-    *(types.NoneType, bool, str, type, np.dtype, np.ufunc, enum.Enum, pathlib.PurePath),
-    *(types.FunctionType, WarmCallable, CompileTimeValue),
-)
 
 
 class Prepared(NamedTuple):
@@ -47,6 +37,8 @@ class Prepared(NamedTuple):
         out = len(args) + list(kwargs).index("out") if len(values) - bound < len(given) else None
         argument_of = dict(enumerate((i for i in range(len(given)) if i != out), bound))
         static = [i for position, i in argument_of.items() if type(values[position]) is Static]
+        if any(type(value) is Static and value.state for value in values):  # which Python must look into
+            return
         if not all((_is_unchanging if i in static else warm.is_plain_operand)(given[i]) for i in argument_of.values()):
             return
         inputs = [argument_of.get(position, values[position]) for position in self.positions] + [*self.added]
@@ -62,7 +54,7 @@ class Prepared(NamedTuple):
 
 
 def _is_unchanging(value: Any) -> bool:
-    """Numbers, arrays and lists count too, since the launcher compares their content."""
+    """Whether the launcher can tell it from others: by its identity, or as for numbers and lists by its content."""
     if type(value) in (tuple, list):
         return all(map(_is_unchanging, value))
-    return warm.is_plain_operand(value) or isinstance(value, _UNCHANGING)
+    return warm.is_plain_operand(value) or isinstance(value, (*UNCHANGING, type, types.FunctionType))

@@ -9,6 +9,7 @@ import numpy as np
 
 from eltc.base.dtypes import Array
 from eltc.base.errors import ArgumentError, Error
+from eltc.base.labels import warn_of_losses
 
 
 def python_number(value: Any) -> int | float | None:
@@ -23,6 +24,13 @@ def as_array(value: Any, where: str) -> Array:
     masked = sys.modules.get("numpy.ma")
     if masked is not None and isinstance(value, masked.MaskedArray):
         raise ArgumentError(f"{where}: a masked array would lose its mask; pass .filled(value) or .data")
+    array = _elements(value, where)
+    if array is not value:
+        warn_of_losses(value, array, where)
+    return array
+
+
+def _elements(value: Any, where: str) -> Array:
     try:
         if isinstance(value, np.ndarray) or not hasattr(value, "__dlpack__"):
             return np.asarray(value)

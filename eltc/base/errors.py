@@ -55,7 +55,7 @@ def warn(message: str, category: type[Warning] = SemanticsWarning) -> None:
     """Warns at the innermost line outside eltc, so that Python's default filter shows it once for each such line."""
     stack = traceback.walk_stack(inspect.currentframe())
     packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in stack)
-    level = next((level for level, package in enumerate(packages, 1) if package != "eltc"), 1)
+    level = next((level for level, package in enumerate(packages, 1) if package not in ("eltc", "contextlib")), 1)
     warnings.warn(message, category, stacklevel=level)
 
 

@@ -51,6 +51,7 @@ class Cache(Generic[K, V]):
 
 
 _caches: weakref.WeakSet[Cache[Any, Any]] = weakref.WeakSet()
+no_fork = threading.RLock()  # while a thread holds it, a fork in any other waits
 
 
 def never_destroy(value: object) -> None:
@@ -66,3 +67,4 @@ def _forget_the_parent() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_the_parent)
+    os.register_at_fork(before=no_fork.acquire, after_in_parent=no_fork.release, after_in_child=no_fork.release)

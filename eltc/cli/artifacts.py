@@ -52,9 +52,7 @@ def inspect(path: Path, as_json: bool) -> None:
 
     PATH is a .vmfb file, or a folder of them.
     """
-    files = sorted(path.glob("[!.]*.vmfb")) if path.is_dir() else [path]
-    if not files:
-        raise click.ClickException(f"the folder {path} has no .vmfb file")
+    files = artifact.files_at(path)
     builds = [artifact.read(file) for file in files]
     if as_json:
         summaries = [*map(_summary, files, builds)]

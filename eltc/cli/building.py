@@ -13,10 +13,10 @@ import click
 
 from eltc.api.exports import Export
 from eltc.base.errors import TargetError
-from eltc.cli.output import note, writing
+from eltc.cli.output import note, refuse_overwriting, writing
 from eltc.cli.parallel import for_each_target
 from eltc.cli.sources import Source, with_source
-from eltc.runtime.artifact import Artifact
+from eltc.runtime.artifact import SUFFIX, Artifact
 
 if TYPE_CHECKING:
     from eltc.backends.targets import Target
@@ -103,7 +103,7 @@ def build(source: Source, specs: Sequence[str], output: Path, jobs: int | None) 
     from eltc.api import building
 
     targets = list(resolved(specs))
-    if output.suffix == ".vmfb" and not output.is_dir():
+    if output.suffix.lower() == SUFFIX and not output.is_dir():
         if len(targets) > 1:
             raise click.ClickException(f"-o is the file {output}, but several targets need a folder")
         paths = [output]
@@ -141,5 +141,6 @@ def emit(source: Source, specs: Sequence[str], output: Path | None) -> None:
     if output is None:
         click.echo(text)
     else:
+        refuse_overwriting([source.file], [output])
         with writing(output) as file:
             file.write(f"{text}\n".encode())

@@ -15,9 +15,10 @@ import ml_dtypes
 import numpy as np
 
 from eltc.base import dtypes
-from eltc.base.dtypes import Array
+from eltc.base.dtypes import Array, DType
 from eltc.graph import reference
 from eltc.graph.nodes import Graph, Node
+from eltc.runtime.device import Device
 
 _FLUSHED = (dtypes.BF16, dtypes.F32, dtypes.F64)
 _FAST_ULP = 3
@@ -26,11 +27,12 @@ _finfo: Any = ml_dtypes.finfo
 
 
 class Expectation:
-    """What a graph must give for these arguments. `error_factor` is the device's allowance for inexact ops."""
+    """What a graph must give for these arguments, on a kind of device."""
 
-    def __init__(self, graph: Graph, arguments: Sequence[Any], *, fast: bool, error_factor: int):
+    def __init__(self, graph: Graph, arguments: Sequence[Any], *, fast: bool, device: Device):
+        flushed = self._flushed = () if device.keeps_subnormals else _FLUSHED
         self._results = reference.evaluate(graph, arguments)
-        bounds = _bounds(graph, fast, error_factor)
+        bounds = _bounds(graph, fast, device.elementary_error_factor)
         self.exact = not bounds
         self._signed_zeros = self.exact and not any(
             node.op is not None and node.op.traits.any_zero_sign for node in graph.nodes
@@ -39,18 +41,18 @@ class Expectation:
         for start in range(min(len(bounds), _MAX_GROUPS)):
             group = [*bounds.items()][start::_MAX_GROUPS]
             up, down = (
-                reference.evaluate(_moved(graph, {node: sign * ulp for node, ulp in group}), arguments)
+                reference.evaluate(_moved(graph, {node: sign * ulp for node, ulp in group}, flushed), arguments)
                 for sign in (1, -1)
             )
             for tolerance, result, high, low in zip(self._tolerances, self._results, up, down):
-                tolerance += np.maximum(_distance(high, result), _distance(low, result))
+                tolerance += np.maximum(_distance(high, result, flushed), _distance(low, result, flushed))
 
     def mismatch(self, results: Sequence[Array]) -> str | None:
         """The first way in which `results` are wrong."""
         for i, (got, expected, tolerance) in enumerate(zip(results, self._results, self._tolerances)):
             if (got.dtype, got.shape) != (expected.dtype, expected.shape):
                 return f"result {i} is {got.dtype} {got.shape}, expected {expected.dtype} {expected.shape}"
-            wrong = _distance(got, expected) > tolerance
+            wrong = _distance(got, expected, self._flushed) > tolerance
             if self._signed_zeros and dtypes.is_float(got.dtype):
                 wide, wanted = got.astype(np.float64), expected.astype(np.float64)
                 wrong |= (wide == wanted) & (np.signbit(wide) != np.signbit(wanted))
@@ -82,42 +84,42 @@ def _bounds(graph: Graph, fast: bool, error_factor: int) -> dict[Node, float]:
     return bounds
 
 
-def _moved(graph: Graph, ulps: Mapping[Node, float]) -> Graph:
+def _moved(graph: Graph, ulps: Mapping[Node, float], flushed: Sequence[DType]) -> Graph:
     """A copy of `graph` whose reference is off by so many ULP at each of these nodes."""
     copies: dict[Node, Node] = {node: node for node in graph.arguments}
     for node in graph.nodes:
         if node.op is None:
             copies[node] = node
             continue
-        op = dataclasses.replace(node.op, reference=_off_by(node, ulps[node])) if node in ulps else node.op
+        op = dataclasses.replace(node.op, reference=_off_by(node, ulps[node], flushed)) if node in ulps else node.op
         copies[node] = dataclasses.replace(node, op=op, inputs=tuple(copies[x] for x in node.inputs))
     return dataclasses.replace(
         graph, nodes=tuple(copies[x] for x in graph.nodes), results=tuple(copies[x] for x in graph.results)
     )
 
 
-def _off_by(node: Node, ulp: float) -> Callable[..., Any]:
+def _off_by(node: Node, ulp: float, flushed: Sequence[DType]) -> Callable[..., Any]:
     assert node.op is not None and node.op.reference is not None
     exact = node.op.reference
     if node.op.traits.rounds == "operand":  # such as a quotient, before it becomes a code
-        return lambda x, *rest, **attrs: exact(_stepped(x, ulp), *rest, **attrs)
-    return lambda *operands, **attrs: _stepped(np.asarray(exact(*operands, **attrs)).astype(node.dtype), ulp)
+        return lambda x, *rest, **attrs: exact(_stepped(x, ulp, flushed), *rest, **attrs)
+    return lambda *operands, **attrs: _stepped(np.asarray(exact(*operands, **attrs)).astype(node.dtype), ulp, flushed)
 
 
-def _stepped(x: Array, ulp: float) -> Array:
+def _stepped(x: Array, ulp: float, flushed: Sequence[DType]) -> Array:
     info, wide = _finfo(x.dtype), x.astype(np.float64)
-    smallest = float(info.smallest_normal if x.dtype in _FLUSHED else info.smallest_subnormal)
+    smallest = float(info.smallest_normal if x.dtype in flushed else info.smallest_subnormal)
     spacing = np.where(wide == 0, 0, np.ldexp(float(info.eps), np.frexp(wide)[1] - 1))
     return np.asarray(wide + ulp * np.maximum(spacing, smallest)).astype(x.dtype)
 
 
-def _distance(a: Array, b: Array) -> Array:
+def _distance(a: Array, b: Array, flushed: Sequence[DType]) -> Array:
     """|a - b|: 0 between NaNs and between subnormals that flush, and infinite from NaN to a number."""
     if not dtypes.is_float(a.dtype):
         # float64 cannot tell all 64-bit integers apart.
         return np.asarray(np.maximum(np.abs(a.astype(np.float64) - b.astype(np.float64)), a != b))
     x, y = a.astype(np.float64), b.astype(np.float64)
-    tiny = float(_finfo(a.dtype).smallest_normal) if a.dtype in _FLUSHED else 0
+    tiny = float(_finfo(a.dtype).smallest_normal) if a.dtype in flushed else 0
     same = (x == y) | (np.isnan(x) & np.isnan(y)) | ((np.abs(x) < tiny) & (np.abs(y) < tiny))
     with np.errstate(all="ignore"):
         difference = np.abs(x - y)

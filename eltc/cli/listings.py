@@ -12,6 +12,7 @@ from eltc.cli.output import json_option, print_json, print_table
 from eltc.runtime import vulkan
 from eltc.runtime.cpu import processor
 from eltc.runtime.cpu.device import describe_executor
+from eltc.runtime.vulkan import discovery
 
 
 @click.command()
@@ -59,7 +60,12 @@ def targets(as_json: bool) -> None:
 
     records = [_target(name) for name in names()]
     devices = [
-        {"device": f"vulkan:{i}", **abilities._asdict(), "preferred": i == vulkan.preferred()}
+        {
+            "device": f"vulkan:{i}",
+            **abilities._asdict(),
+            "usable": discovery.entry_of(i) is not None,
+            "preferred": i == vulkan.preferred(),
+        }
         for i, abilities in enumerate(vulkan.available())
     ]
     if as_json:
@@ -73,8 +79,10 @@ def targets(as_json: bool) -> None:
     click.echo(f"  executor: {describe_executor()}")
     for device in devices:
         preferred = ", preferred" if device["preferred"] else ""
+        unusable = "" if device["usable"] else ", which IREE cannot drive"
         click.echo(
             f"{device['device']}: {device['name']}, {device['kind']}{preferred}\n"
+            f"  Vulkan {'.'.join(map(str, device['version']))}{unusable}\n"
             f"  types: {', '.join(['int32', 'float32', *device['features']])}\n"
             f"  limits: workgroups of {device['max_workgroup_size']}, {device['max_bindings']:,} bindings, "
             f"buffers of {_mebibytes(device['max_buffer_range'])}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -35,6 +36,12 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 
 def note(message: str) -> None:
     click.echo(message, err=True)
+
+
+def refuse_overwriting(inputs: Iterable[Path | None], outputs: Sequence[Path]) -> None:
+    for kept, output in itertools.product(inputs, outputs):
+        if kept and output.exists() and output.samefile(kept):
+            raise click.ClickException(f"-o is {output}, which would destroy {kept}; name another file")
 
 
 @contextlib.contextmanager

@@ -13,7 +13,8 @@ import numpy as np
 from eltc.api.loading import load
 from eltc.base import signature
 from eltc.cli import npy
-from eltc.cli.output import writing
+from eltc.cli.output import refuse_overwriting, writing
+from eltc.runtime.artifact import files_at
 
 
 def _number(text: str) -> int | float | None:
@@ -58,6 +59,7 @@ def run(
         if text.startswith("-") and _number(text) is None and not Path(text).exists():
             raise click.NoSuchOption(text)
     module = load(artifact, target=target)
+    refuse_overwriting(files_at(artifact), outputs)
     if name is None and len(module) > 1:
         raise click.ClickException(
             f"{artifact} has several functions; pass --function with one of: {', '.join(module)}"

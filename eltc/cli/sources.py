@@ -20,7 +20,8 @@ from eltc.frontends.expression import Expression
 class Source(NamedTuple):
     name: str
     exports: list[Export]
-    every_op: bool = False
+    every_op: bool
+    file: Path | None
 
 
 def _split(context: click.Context, parameter: click.Parameter, values: Sequence[str]) -> list[str]:
@@ -89,7 +90,7 @@ def _source(
         raise click.ClickException(f"{file} is neither a .py nor a .onnx file")
     if fast:
         exports = [dataclasses.replace(export, _fast=True) for export in exports]
-    return Source(name or stem, exports, "all" in ops)
+    return Source(name or stem, exports, "all" in ops, file)
 
 
 def _expression_export(text: str, args: Sequence[str], name: str | None) -> Export:

@@ -19,6 +19,7 @@ from eltc.cli.output import json_option, print_json, print_table
 from eltc.cli.parallel import for_each_target
 from eltc.cli.sources import Source, with_source
 from eltc.runtime.artifact import Artifact
+from eltc.runtime.device import Device
 from eltc.runtime.devices import why_unsupported
 from eltc.runtime.module import Module
 
@@ -139,8 +140,8 @@ def sweep(
     arguments = {name: samples.arguments(export, lengths, seed) for name, export in exports.items()}
 
     @functools.cache
-    def expectation(name: str, factor: int) -> Expectation:
-        return Expectation(exports[name]._graph, arguments[name], fast=exports[name]._fast, error_factor=factor)
+    def expectation(name: str, device: Device) -> Expectation:
+        return Expectation(exports[name]._graph, arguments[name], fast=exports[name]._fast, device=device)
 
     builds = for_each_target(functools.partial(_build, source.exports), list(targets), jobs)
     for (target, device), (report, artifact) in zip(targets.items(), builds):
@@ -152,7 +153,7 @@ def sweep(
             report.reason = f"not run: {reason}"
             continue
         try:
-            expected = functools.partial(expectation, factor=target.backend.device(device).elementary_error_factor)
+            expected = functools.partial(expectation, device=target.backend.device(device))
             _check(report, Module(artifact, device), arguments.__getitem__, expected)
         except DeviceError as error:
             report.status, report.reason = "failed", str(error)

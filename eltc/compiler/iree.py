@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import importlib.util
 import os
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 from eltc.base.errors import CompileError
+from eltc.base.process import no_fork
 from eltc.compiler import cache
 from eltc.lowering.backend import Backend
 from eltc.lowering.emit.render import fingerprint, render
@@ -26,7 +29,7 @@ def _package() -> Path:
     spec = importlib.util.find_spec("iree.compiler")
     if spec is None or not spec.submodule_search_locations:
         raise CompileError("compiling needs IREE's compiler: pip install 'iree-base-compiler==3.14.*'")
-    return Path(spec.submodule_search_locations[0])
+    return Path(spec.submodule_search_locations[0]).absolute()
 
 
 def executable() -> Path:
@@ -49,33 +52,57 @@ def compile_module(module: MlirModule, backend: Backend) -> bytes:
 
 
 def _run(module: MlirModule, arguments: list[str], backend: Backend) -> bytes:
-    import tempfile  # only here: a call that the disk cache serves never pays for it
-
     try:
-        # The linker's files go to a folder that is removed even if the compiler is interrupted.
-        with tempfile.TemporaryDirectory(prefix="eltc-", ignore_cleanup_errors=True) as scratch:
-            command, environment = [str(executable()), "-", *arguments], {**os.environ, "TMPDIR": scratch}
-            with subprocess.Popen(
-                command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env=environment,
-            ) as process:
-                try:
-                    bytecode, messages = process.communicate(render(module).encode())  # while the compiler starts
-                except BaseException:
-                    process.kill()
-                    process.wait()
-                    raise
+        with _scratch_folder() as scratch:
+            output, log = scratch / "module.vmfb", scratch / "messages"
+            status = _compile_in(scratch, module, [*arguments, "-o", output.name], log)
+            if status == 0:
+                return output.read_bytes()
+            messages = log.read_text(errors="replace")
     except OSError as error:
         raise CompileError(f"cannot run iree-compile: {error}") from None
-    if process.returncode != 0:
-        raise CompileError(
-            f"iree-compile failed for target {backend.name} with status {process.returncode}; "
-            f".mlir() gives its input\n{_first_error(messages.decode(errors='replace'))}"
-        )
-    return bytecode
+    raise CompileError(
+        f"iree-compile failed for target {backend.name} with status {status}; "
+        f".mlir() gives its input\n{_first_error(messages)}"
+    )
+
+
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """Not a TemporaryDirectory, which a forked child would remove when it exits."""
+    import shutil  # only here: a call that the disk cache serves never pays for these
+    import tempfile
+
+    folder = tempfile.mkdtemp(prefix="eltc-")
+    try:
+        yield Path(folder)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _environment() -> dict[str, str]:
+    """IREE runs its linker through a shell, unquoted. So no path of the user's may be part of that command."""
+    if os.name == "nt":
+        return dict(os.environ)
+    linker = os.environ.get("IREE_LLVM_EMBEDDED_LINKER_PATH") or str(executable().with_name("iree-lld"))
+    return {**os.environ, "TMPDIR": ".", "IREE_LLVM_EMBEDDED_LINKER_PATH": '"$ELTC_LINKER"', "ELTC_LINKER": linker}
+
+
+def _compile_in(folder: Path, module: MlirModule, arguments: list[str], log: Path) -> int:
+    """The compiler's exit status."""
+    command = [str(executable()), "-", *arguments]
+    with contextlib.ExitStack() as cleanup:
+        # A child that is forked while a pipe is open would hold it open, and the other end would wait for that child.
+        with no_fork, log.open("wb") as messages:
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=messages, stderr=messages, cwd=folder, env=_environment()
+            )
+            cleanup.callback(process.wait)
+            cleanup.callback(process.kill)
+            assert process.stdin is not None
+            with contextlib.suppress(BrokenPipeError), process.stdin:  # its status then tells why
+                process.stdin.write(render(module).encode())  # while the compiler starts
+        return process.wait()
 
 
 def _first_error(messages: str) -> str:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
@@ -123,6 +123,9 @@ class Tracer:
             raise TraceError(
                 f"{name}: {refused[0]}= does not work inside a kernel; return the value, and select with np.where"
             )
+        if "dtype" not in kwargs and getattr(np, ufunc.__name__, None) is not ufunc:  # SciPy's has its own types
+            with contextlib.suppress(TypeError):  # the op then says which types it takes
+                kwargs["dtype"] = ufunc.resolve_dtypes((*(as_tracer(x).node.operand_type for x in operands), None))[-1]
         return _call(name, *operands, **kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Tracer:
@@ -220,7 +223,7 @@ def apply(name: str, *operands: Any, **attrs: Any) -> Tracer:
     return Tracer(Node(typing.result, ndim, label, weak, number, None, op, inputs, attrs, typing))
 
 
-@contextmanager
+@contextlib.contextmanager
 def labelled(name: str) -> Iterator[None]:
     """Makes messages name the op that the user called, not those that it is composed of."""
     outer, state.label = state.label, state.label or name

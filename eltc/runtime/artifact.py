@@ -15,6 +15,7 @@ from typing import NamedTuple
 from eltc.base.errors import ArtifactError
 from eltc.runtime.manifest import FORMAT, Manifest
 
+SUFFIX = ".vmfb"
 _MANIFEST = "eltc.json"
 _SEAL = b"eltc sha256:"  # starts the ZIP's comment, whose digest covers every byte before it
 _DIGITS = 64
@@ -39,6 +40,15 @@ def pack(bytecode: bytes, manifest: Manifest) -> Artifact:
         archive.comment = _SEAL + bytes(_DIGITS)
     body = stream.getvalue()[:-_DIGITS]
     return Artifact(body + _digest(body).encode(), Manifest.from_json(json.loads(text)))
+
+
+def files_at(path: Path) -> list[Path]:
+    """`path` itself, or the builds in it if it is a folder."""
+    if not path.is_dir():
+        return [path]
+    if not (files := sorted(file for file in path.glob("[!.]*") if file.suffix.lower() == SUFFIX)):
+        raise ArtifactError(f"the folder {path} has no {SUFFIX} file")
+    return files
 
 
 def read(path: Path) -> Artifact:

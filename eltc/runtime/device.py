@@ -19,6 +19,7 @@ class Device(ABC):
 
     kind: ClassVar[str]  # the name of its general target
     has_own_memory: ClassVar[bool]  # so that a NumPy array is copied there and back
+    keeps_subnormals: ClassVar[bool]
     elementary_error_factor: ClassVar[int]  # how many times an op's error bound it may be off by
 
     @property

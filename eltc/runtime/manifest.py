@@ -110,8 +110,11 @@ class Manifest(NamedTuple):
 
     @classmethod
     def from_json(cls, data: Json) -> Manifest:
+        requires = Requirements.from_json(data["requires"])
+        if data["format"] == 1 and {"avx2", "fma", "f16c"} <= set(requires.features):  # it uses all of x86-64-v3
+            requires = requires._replace(features=(*requires.features, "bmi", "bmi2", "lzcnt", "movbe"))
         return cls(**data)._replace(
-            requires=Requirements.from_json(data["requires"]),
+            requires=requires,
             functions=[*map(FunctionEntry.from_json, data["functions"])],
         )
 

@@ -15,6 +15,7 @@ from eltc.base.arrays import as_array, python_number
 from eltc.base.dtypes import Array
 from eltc.base.errors import ArgumentError, ArtifactError, CallError, DTypeError, ShapeError, TargetError
 from eltc.base.files import replacing
+from eltc.base.labels import warn_if_misaligned
 from eltc.base.layout import Layout
 from eltc.base.process import Cache
 from eltc.runtime import warm
@@ -94,6 +95,7 @@ class Function(WarmCallable):
         outs = () if out is None else given_outs(self.__name__, out)
         if keywords or len(args) != len(self._parameters):
             values = self._by_position(args, keywords)
+        warn_if_misaligned(values, self.__name__)
         arrays = [
             x if type(x) is np.ndarray and not expected.weak else self._converted(x, i)
             for i, (x, expected) in enumerate(zip(values, self._signatures))

@@ -64,7 +64,7 @@ def every_value(dtype):
     return without_subnormals(np.arange(2 ** dtypes.bit_width(dtype)).astype(dtypes.unsigned_like(dtype)).view(dtype))
 
 
-def mismatches(actual, expected, ulp=0, any_zero=False):
+def mismatches(actual, expected, ulp=0, any_zero=False, flushed=True):
     if not dtypes.is_float(expected.dtype):
         return actual != expected
     with np.errstate(all="ignore"):
@@ -73,7 +73,7 @@ def mismatches(actual, expected, ulp=0, any_zero=False):
             np.isnan(got) & np.isnan(wanted)
         )
         info = ml_dtypes.finfo(expected.dtype)
-        if expected.dtype in FLUSHED:
+        if flushed and expected.dtype in FLUSHED:
             same |= (got == 0) & (wanted != 0) & (np.abs(wanted) <= float(info.smallest_normal))
         if ulp:
             exponent = np.frexp(np.maximum(np.abs(wanted), float(info.smallest_normal)))[1]

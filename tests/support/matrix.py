@@ -39,7 +39,7 @@ def kernel_of(names):
     return eltc.jit(ops)
 
 
-def problems(names, results, inputs):
+def problems(names, results, inputs, *, flushed=True):
     found = {}
     for name, actual, expected in zip(names, results, kernel_of(names).reference(*inputs), strict=True):
         ulp = OPS[name].ulp and OPS[name].ulp + 1  # the reference is rounded too
@@ -47,11 +47,11 @@ def problems(names, results, inputs):
         if name in ("signbit", "copysign") and dtypes.is_float(shown[-1].dtype):
             with np.errstate(invalid="ignore"):  # and so is the sign of a NaN
                 actual = np.where(np.isnan(shown[-1]), expected, actual)
-        if name in ("prod_n", "multiply_add", "subtract_multiply") and actual.dtype in FLUSHED:
+        if name in ("prod_n", "multiply_add", "subtract_multiply") and flushed and actual.dtype in FLUSHED:
             with np.errstate(all="ignore"):  # a subnormal product in between may be zero
                 product = np.prod(shown[1:] if name == "subtract_multiply" else shown[:2], axis=0)
                 actual = np.where(without_subnormals(product) != product, expected, actual)
-        if problem := difference(actual, expected, shown, ulp=ulp, any_zero=name in ANY_ZERO):
+        if problem := difference(actual, expected, shown, ulp=ulp, any_zero=name in ANY_ZERO, flushed=flushed):
             found[name] = problem
     return found
 

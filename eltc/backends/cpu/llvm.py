@@ -12,6 +12,8 @@ _X86_LEVELS = {
     "x86-64-v2": {"sse4.2"},
     "x86-64": set(),
 }
+# A level includes these too, but `load` cannot check for them on every NumPy, and vector code gains nothing by them.
+_UNCHECKED = ("bmi", "bmi2", "lzcnt", "movbe", "popcnt")
 # IREE's name for each architecture, and LLVM's data layout.
 _ARCHITECTURES = {
     "x86_64": ("x86_64", "e-m:e-p270:32:32-p271:32:32-p272:64:64-i64:64-i128:128-f80:128-n8:16:32:64-S128"),
@@ -37,6 +39,8 @@ def llvm_target(cpu: Cpu) -> LlvmTarget:
     elif cpu.architecture == "riscv64":
         features, model, abi = [*"mafdc", *features], "generic-rv64", "lp64d"
     switches = [f"+{feature}" for feature in features]
+    if cpu.architecture == "x86_64":
+        switches += [f"-{feature}" for feature in _UNCHECKED]
     if "avx512vnni" in features:
         switches.append("+fast-dpwssd")  # or LLVM splits that instruction in two, which was better on the first CPUs
     if cpu.architecture == "aarch64":

@@ -13,12 +13,14 @@ import onnx.inliner
 from google.protobuf.message import Message  # type: ignore[import-untyped,unused-ignore]
 from onnx import helper
 
-from eltc.base.errors import ArgumentError
+from eltc.base.errors import ArgumentError, warn
 
 Source: TypeAlias = "str | os.PathLike[str] | bytes | onnx.ModelProto"
 
 # ONNX cannot infer through onnxruntime's operators. These have the same result types, from these inputs.
 _STAND_INS = {
+    "com.microsoft.QuantizeLinear": ("QuantizeLinear", slice(3)),
+    "com.microsoft.DequantizeLinear": ("DequantizeLinear", slice(3)),
     "com.microsoft.QLinearAdd": ("Add", slice(0, 4, 3)),
     "com.microsoft.QLinearMul": ("Mul", slice(0, 4, 3)),
     "com.microsoft.QLinearSigmoid": ("Identity", slice(1)),
@@ -72,7 +74,10 @@ def read(source: Source) -> Model:
         raise _invalid(label, f"it has no {'opset' if proto.graph.output else 'graph with outputs'}")
     if not _names_are_text(proto.graph):
         raise _invalid(label, "a name is not UTF-8")
-    return Model(proto, path.stem if path else proto.graph.name, label, path and path.absolute().parent)
+    model = Model(proto, path.stem if path else proto.graph.name, label, path and path.absolute().parent)
+    if (model.opset or 0) > (latest := onnx.defs.onnx_opset_version()):
+        warn(f"{label} has opset {model.opset}, but is read as opset {latest}, the last that onnx knows; upgrade onnx")
+    return model
 
 
 def _names_are_text(graph: onnx.GraphProto) -> bool:

@@ -205,6 +205,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     # Quantization
     "QuantizeLinear": quantization.quantize_linear,
     "DequantizeLinear": quantization.dequantize_linear,
+    "com.microsoft.QuantizeLinear": quantization.quantize_linear,
+    "com.microsoft.DequantizeLinear": quantization.dequantize_linear,
     "com.microsoft.QLinearAdd": quantization.binary(ops.add),
     "com.microsoft.QLinearMul": quantization.binary(ops.multiply),
     "com.microsoft.QLinearSigmoid": quantization.sigmoid,

@@ -23,13 +23,20 @@ def _number(parameter: Tracer | None) -> Any:
     return parameter[(0,) * parameter.ndim] if parameter.ndim else parameter
 
 
+def _scale(parameter: Tracer) -> Any:
+    """ONNX allows a negative one. eltc's ops refuse that in a number, but not in what an op has computed."""
+    scale = _number(parameter)
+    stored = scale.node.constant
+    return ops.identity(scale) if scale.node.number and (stored is None or stored < 0) else scale
+
+
 def _parameters(
     x: Tracer, scale: Tracer, zero_point: Tracer | None, axis: int, block_size: int
 ) -> tuple[Any, Any, dict[str, int]]:
     """The scale, the zero point, and the keywords that place them. In ONNX the scale's shape decides."""
     single = scale.node.constant is not None and scale.node.constant.size == 1
     if single or scale.ndim == 0 or x.ndim == 0:
-        return _number(scale), _number(zero_point), {}
+        return _scale(scale), _number(zero_point), {}
     placement = {"axis": axis, "block_size": block_size} if block_size else {"axis": axis if x.ndim > 1 else 0}
     return scale, 0 if zero_point is None else zero_point, placement
 
@@ -77,11 +84,11 @@ def dequantize_linear(
 
 
 def _real(q: Tracer, scale: Tracer, zero_point: Tracer | None) -> Any:
-    return ops.dequantize(q, _number(scale), _number(zero_point))
+    return ops.dequantize(q, _scale(scale), _number(zero_point))
 
 
 def _coded(x: Tracer, scale: Tracer, zero_point: Tracer | None, like: Tracer) -> Any:
-    return ops.quantize(x, _number(scale), _number(zero_point), like.dtype)
+    return ops.quantize(x, _scale(scale), _number(zero_point), like.dtype)
 
 
 def binary(op: Callable[..., Any]) -> Callable[..., Any]:

@@ -36,9 +36,26 @@ def _quantized(name: str, operands: str, *attributes: OpSchema.Attribute) -> OpS
     )
 
 
+def _conversion(name: str, source: str, result: str) -> OpSchema:
+    """onnxruntime's forms of QuantizeLinear and DequantizeLinear, which have more code types in old opsets."""
+    parameter, optional = OpSchema.FormalParameter, OpSchema.FormalParameterOption.Optional
+    codes = [f"tensor({sign}int{bits})" for sign in ("", "u") for bits in (4, 8, 16)] + ["tensor(int32)"]
+    return OpSchema(
+        name,
+        "com.microsoft",
+        1,
+        inputs=[parameter("x", source), parameter("scale", "F"), parameter("zero_point", "Q", param_option=optional)],
+        outputs=[parameter("y", result)],
+        type_constraints=[("F", ["tensor(float16)", "tensor(float)"], ""), ("Q", codes, "")],
+        attributes=[OpSchema.Attribute("axis", helper.make_attribute("axis", 1))],
+    )
+
+
 _ONNXRUNTIME = {
     f"{schema.domain}.{schema.name}": schema
     for schema in (
+        _conversion("QuantizeLinear", "F", "Q"),
+        _conversion("DequantizeLinear", "Q", "F"),
         _quantized("QLinearAdd", "AB"),
         _quantized("QLinearMul", "AB"),
         _quantized("QLinearSigmoid", "X"),

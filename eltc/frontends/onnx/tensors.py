@@ -12,7 +12,9 @@ from eltc.base import dtypes
 from eltc.base.dtypes import Array, DType
 from eltc.base.errors import ArgumentError, DTypeError
 
-_CODES: dict[int, DType] = {helper.np_dtype_to_tensor_dtype(dtype): dtype for dtype in dtypes.ALL}
+# An older onnx lacks some of eltc's types, such as int2.
+_KNOWN = {helper.tensor_dtype_to_np_dtype(code): code for code in helper.get_all_tensor_dtypes()}
+_CODES: dict[int, DType] = {_KNOWN[dtype]: dtype for dtype in dtypes.ALL if dtype in _KNOWN}
 _NAMES: dict[int, str] = {code: name.lower() for name, code in TensorProto.DataType.items()}
 # The spelling in operator schemas, such as "tensor(float)".
 SCHEMA_TYPES = {f"tensor({_NAMES[code]})": dtype for code, dtype in _CODES.items()}

@@ -16,7 +16,7 @@ def pinned_to_c(graph: Graph) -> set[Node]:
     for node in graph.nodes:
         if node.op is None or node.op.traits.result_order == "free":
             continue
-        if node.op.traits.result_order == "C" or any(x in pinned and x.ndim == node.ndim for x in node.inputs):
+        if node.op.traits.result_order == "C" or any(x in pinned and x.ndim > 1 for x in node.inputs):
             pinned.add(node)
     return pinned
 

@@ -38,6 +38,7 @@ def describe_executor() -> str:
 class CpuDevice(Device):
     kind = "cpu"
     has_own_memory = False
+    keeps_subnormals = True
     elementary_error_factor = 1
 
     @property

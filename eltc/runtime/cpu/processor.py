@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import importlib
 import platform
+import sys
+from collections.abc import Mapping
 
 # For each architecture: LLVM's name for a feature, and NumPy's, which asks the processor itself.
 FEATURES = {
@@ -28,21 +30,32 @@ FEATURES = {
 }
 
 
+# Only artifacts of format 1 need these. Where NumPy is too old to report them, they are taken to be there.
+_X86_64_V3_SCALAR = {"bmi": "BMI", "bmi2": "BMI2", "lzcnt": "LZCNT", "movbe": "MOVBE"}
+
+
+def _reported() -> Mapping[str, bool]:
+    found: Mapping[str, bool] = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
+    return found
+
+
 def architecture() -> str:
-    machine = platform.machine().lower()
-    return {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine)
+    """That of this process, which an emulator or a 32-bit Python makes another than the machine's."""
+    found = _reported()
+    name = "x86_64" if found.get("SSE2") else "aarch64" if found.get("NEON") else platform.machine().lower()
+    return name if sys.maxsize > 2**32 else f"32-bit {name}"
 
 
 @functools.cache
 def features() -> tuple[str, ...]:
-    found = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
-    return tuple(name for name, key in FEATURES.get(architecture(), {}).items() if found.get(key))
+    return tuple(name for name, key in FEATURES.get(architecture(), {}).items() if _reported().get(key))
 
 
 def why_unsupported(needed_architecture: str, needed_features: tuple[str, ...]) -> str | None:
     """Why this machine cannot run such code. IREE does not check, and the process would die of SIGILL."""
     if needed_architecture != architecture():
         return f"it is built for the {needed_architecture} architecture, but this machine is {architecture()}"
-    if missing := [feature for feature in needed_features if feature not in features()]:
+    present = {*features(), *(name for name, key in _X86_64_V3_SCALAR.items() if _reported().get(key, True))}
+    if missing := [feature for feature in needed_features if feature not in present]:
         return f"it needs the CPU features {', '.join(missing)}, which this machine lacks"
     return None

@@ -35,6 +35,7 @@ class VulkanDevice(Device):
 
     kind = "vulkan"
     has_own_memory = True
+    keeps_subnormals = False
     elementary_error_factor = 2
 
     @property

@@ -26,7 +26,14 @@ _MAX_IDLE_BYTES = 1 << 30
 _MAX_IDLE_BUFFERS = 64
 _MAX_QUEUED = 256  # calls; beyond it a call waits, or the queue's memory would grow without bound
 _Memory, _Usage = ireert.MemoryType, ireert.BufferUsage
-_STAGING_MEMORY = int(_Memory.HOST_LOCAL) | int(_Memory.HOST_CACHED) | int(_Memory.DEVICE_VISIBLE)
+_COHERENT = int(_Memory.HOST_VISIBLE) | int(_Memory.HOST_COHERENT) | int(_Memory.DEVICE_VISIBLE)
+# The best first. Uncached memory is slow to read, but it is the only kind that Vulkan promises. Memory that is not
+# coherent is of no use, since IREE's Python binding cannot flush it.
+_STAGING_MEMORIES = (
+    _COHERENT | int(_Memory.HOST_CACHED) | int(_Memory.HOST_LOCAL),
+    _COHERENT | int(_Memory.HOST_CACHED),
+    _COHERENT,
+)
 _STAGING_USAGE = int(_Usage.TRANSFER) | int(_Usage.MAPPING)
 
 _opened: Cache[int, Queue] = Cache(64)
@@ -59,9 +66,16 @@ class Allocation:
         self.queue.idle.append((self._capacity, self.buffer))
 
 
+def staging_buffer(allocator: Any) -> Any:
+    for memory in _STAGING_MEMORIES[:-1]:
+        with contextlib.suppress(RuntimeError, ValueError):
+            return allocator.allocate_buffer(memory, _STAGING_USAGE, _CHUNK)
+    return allocator.allocate_buffer(_STAGING_MEMORIES[-1], _STAGING_USAGE, _CHUNK)
+
+
 class _Staging:
     def __init__(self, hal: Any):
-        self.buffer = hal.allocator.allocate_buffer(_STAGING_MEMORY, _STAGING_USAGE, _CHUNK)
+        self.buffer = staging_buffer(hal.allocator)
         self.bytes: Array = self.buffer.map().asarray([_CHUNK], np.dtype(np.uint8))
         self.used = 0
         self.busy_until = 0
@@ -71,14 +85,9 @@ class Queue:
     def __init__(self, index: int):
         driver, abilities = discovery.driver(), discovery.available()
         self.index, self.name, self.abilities = index, f"vulkan:{index}", abilities[index]
-        # IREE leaves out the devices that it cannot drive, so its own numbers may differ.
-        twins = sum(other.name == self.abilities.name for other in abilities[:index])
         with reported(f"opening {self.name}"):
-            known = [d for d in driver.query_available_devices() if d["name"].startswith(self.abilities.name)]
-            if len(known) <= twins:
-                raise DeviceError(f"IREE cannot drive {self.name} ({self.abilities.name}); it needs Vulkan 1.3")
             with spinners.demoted() if self.abilities.kind == "software" else contextlib.nullcontext():
-                self.hal = driver.create_device(known[twins])
+                self.hal = driver.create_device(discovery.entry_of(index))
             self._timeline = self.hal.create_semaphore(0)
         # A semaphore or a buffer does not keep its device alive, and segfaults if it is destroyed after it.
         never_destroy((driver, self.hal))
