@@ -395,7 +395,7 @@ def test_cache(tmp_path, monkeypatch):
 )
 def test_an_interrupt_leaves_no_process_or_file(tmp_path, targets, send, number):
     compiler = tmp_path / "endless-compiler"
-    compiler.write_text("#!/bin/sh\ntouch started.$$\nexec sleep 60\n")
+    compiler.write_text(f"#!/bin/sh\ntouch {tmp_path}/started.$$\nexec sleep 60\n")
     compiler.chmod(0o755)
     Path("scratch").mkdir()
     script = (

@@ -274,3 +274,25 @@ def test_a_new_row_length_does_not_recompile():
 def test_a_decorator_may_supply_an_argument():
     doubled = functools.wraps(blend.__wrapped__)(lambda x: blend.__wrapped__(x, x, 2.0))
     assert_same(eltc.jit(doubled).reference(A), doubled(A))
+
+
+def test_a_long_op_that_is_repeated_is_compiled_once():
+    def function(x):
+        for k in range(25):
+            x = np.sin(x * 3) + (x.astype("float16") ** 1.5 > k / 25)
+        return x
+
+    kernel, x = eltc.jit(function), np.float32([*np.linspace(0, 2, 70), 1e30])
+    assert len(kernel.mlir(x).splitlines()) < 3000
+    expected = x
+    for k in range(25):  # the same ops, each in a kernel of its own
+        expected = eltc.sin(expected * 3) + (eltc.power(eltc.astype(expected, "float16"), 1.5) > k / 25)
+    assert_same(kernel(x), expected)
+
+
+def test_ragged_packed_rows_share_one_small_build(compilations):
+    kernel = eltc.jit(lambda w, scales: eltc.pack(eltc.quantize(w, scales, 0, "int4", axis=1, block_size=32)))
+    for length in (49, 51, 77, 1001):
+        args = np.linspace(-9, 9, 7 * length, dtype="f4").reshape(7, -1), np.ones((7, -(-length // 32)), "f4")
+        assert_same(kernel(*args), kernel.reference(*args))
+    assert len(compilations) == 1 and len(kernel.mlir(*args).splitlines()) < 800

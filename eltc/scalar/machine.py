@@ -27,6 +27,7 @@ class Abilities(NamedTuple):
     integer_lanes: tuple[DType, ...] = ()  # types to compute in where the values fit, the narrowest first
     # The cost of one byte's look-up among 16 and among 256, in the units of `ScalarProgram.weight`.
     lookup_weights: tuple[int, int] | None = None
+    calls: bool = False  # a body may call a function, which IREE does not take inside a linalg.generic
 
 
 def round_to_code(x: Value, zero_point: Value) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from eltc.base.dtypes import BOOL
@@ -14,7 +14,7 @@ from eltc.scalar.values import Value
 _FREE = ("const", "bitcast", "result", "branch", "unless_nan")
 _SLOW = {"div": 8, "sqrt": 8, "round": 2, "weighted_sum": 6}  # in the time of a plain primitive
 _COMPARISONS = ("eq", "ne", "lt", "le")
-_CHANGE_TYPE = ("convert", "from_half", "to_half", "gather", "branch", "loop", "result", "pick", *BYTE_PRIMITIVES)
+_CHANGE_TYPE = ("convert", "from_half", "to_half", "gather", "branch", "loop", "result", "pick", "call")
 _NUMBERED = ("read", "gather", "result", "branch", "loop", "lookup")
 
 
@@ -39,20 +39,26 @@ class ScalarProgram(NamedTuple):
     widest: int  # bytes of the widest value
     has_control_flow: bool
     machine_primitives: frozenset[str]
+    functions: Mapping[str, ScalarProgram]  # what its "call" primitives name; a read there is an operand
 
     @classmethod
-    def of(cls, results: Sequence[Value], invariants: Container[Value] = ()) -> ScalarProgram:
+    def of(
+        cls, results: Sequence[Value], invariants: Container[Value] = (), functions: Mapping[str, ScalarProgram] = {}
+    ) -> ScalarProgram:
         needed = always_run(results)
         in_loop = [x for x in needed if x not in invariants] or results
         counted = [x for x in in_loop if x.primitive not in _FREE]
         primitives = {x.primitive for x in needed}
+        called = [functions[x.name] for x in needed if x.primitive == "call" and x.name in functions]
         return cls(
             tuple(results),
-            cost=max(len(counted), 1),
-            weight=sum(_SLOW.get(x.primitive, 1) * max(y.dtype.itemsize for y in (x, *x.args)) for x in counted),
+            cost=max(len(counted), 1) + sum(function.cost for function in called),
+            weight=sum(_SLOW.get(x.primitive, 1) * max(y.dtype.itemsize for y in (x, *x.args)) for x in counted)
+            + sum(function.weight for function in called),
             widest=max(x.dtype.itemsize for x in in_loop),
-            has_control_flow=not primitives.isdisjoint(("result", "unless_nan")),
+            has_control_flow=not primitives.isdisjoint(("result", "unless_nan", "call")),
             machine_primitives=frozenset(primitives.intersection(("pick", *BYTE_PRIMITIVES))),
+            functions=functions,
         )
 
     def check(self) -> None:
@@ -66,7 +72,7 @@ class ScalarProgram(NamedTuple):
             elif x.primitive == "bitcast":
                 is_right = types[0].itemsize == x.dtype.itemsize
             else:
-                is_right = x.primitive in _CHANGE_TYPE or all(dtype == x.dtype for dtype in types)
+                is_right = x.primitive in (*_CHANGE_TYPE, *BYTE_PRIMITIVES) or all(dtype == x.dtype for dtype in types)
             assert is_right, f"{x.primitive} gives {x.dtype} from {types}"
 
     def __str__(self) -> str:
@@ -79,5 +85,6 @@ class ScalarProgram(NamedTuple):
             names[x] = f"%{len(lines)}"
             operands = [*(names[arg] for arg in x.args), *[str(x.immediate)] * (x.primitive in _NUMBERED)]
             rounding = "" if x.rounding == "exact" else f" ({x.rounding})"
-            lines.append(f"{names[x]}: {x.dtype} = {x.primitive} {', '.join(operands)}".rstrip() + rounding)
+            verb = f"call {x.name}" if x.primitive == "call" else x.primitive
+            lines.append(f"{names[x]}: {x.dtype} = {verb} {', '.join(operands)}".rstrip() + rounding)
         return "\n".join([*lines, f"store {', '.join(names[x] for x in self.results)}"])

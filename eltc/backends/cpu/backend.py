@@ -57,7 +57,15 @@ class CpuBackend(Backend):
         if not self.vector_template:
             return Abilities(integer_lanes=lanes)
         unit = vector_unit(self.cpu)
-        return Abilities(unit.has_byte_primitives, unit.picks, True, self.cpu.has_fma, lanes, unit.lookup_weights)
+        return Abilities(
+            has_byte_primitives=unit.has_byte_primitives,
+            picks=unit.picks,
+            branches=True,
+            has_fma=self.cpu.has_fma,
+            integer_lanes=lanes,
+            lookup_weights=unit.lookup_weights,
+            calls=True,
+        )
 
     def features_for(self, dtype: DType) -> set[str]:
         return set()

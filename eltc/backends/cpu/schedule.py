@@ -88,7 +88,7 @@ def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool) -> Gener
         tile[column] = max(register, lanes // 2) // math.gcd(max(register, lanes // 2), folded)
     else:
         tile[column] = min(lanes, max(register, 16)) if short_rows else lanes
-    while tile[column] > 1 and math.prod(tile) * program.cost > _MAX_TILE_CODE * register:
+    while tile[column] > 1 and math.prod(tile) * program.cost > _MAX_TILE_CODE * register and not program.functions:
         tile[column] //= 2
     narrower = 0
     if wide := _columns_for_bytes(nest, tile, column, cpu):

@@ -14,7 +14,7 @@ from eltc.lowering.backend import Backend
 from eltc.lowering.emit.body import parameter_names
 from eltc.lowering.emit.indexing import IndexCode
 from eltc.lowering.forms.dispatches import Dispatch
-from eltc.lowering.forms.mlir import Body, Executable, IndexStep
+from eltc.lowering.forms.mlir import Body, Executable, Function, IndexStep
 
 
 class TiledCode(NamedTuple):
@@ -25,6 +25,10 @@ class TiledCode(NamedTuple):
     prologue: Sequence[IndexStep]
     streams: bool
     template: str = "cpu/tiled"
+
+    @property
+    def functions(self) -> Sequence[tuple[Function, int]]:
+        return list({(f.name, loop.part): (f, loop.part) for loop in self.loops for f in loop.body.functions}.values())
 
 
 def emit_tiled(dispatch: Dispatch, schedule: Tiled, backend: Backend, cpu: Cpu) -> Executable:

@@ -13,7 +13,7 @@ from eltc.lowering.emit.legalize import hidden
 from eltc.lowering.emit.linearize import element_type, linearize
 from eltc.lowering.forms.dispatches import Dispatch
 from eltc.lowering.forms.loops import counter, size_symbols
-from eltc.lowering.forms.mlir import Body
+from eltc.lowering.forms.mlir import Body, Function
 from eltc.scalar.machine import portable
 from eltc.scalar.rewriting import all_values, rewrite
 from eltc.scalar.values import Value, convert, named_input
@@ -58,11 +58,15 @@ def emit_body(
         uniform.extend([value] * (address.strides[inner] == 0))
         return value
 
-    roots = select_instructions(rewrite(dispatch.program.results, place))
-    roots = backend.legalize(rewrite(roots, portable), uniform)
+    def for_the_target(roots: Sequence[Value]) -> list[Value]:
+        return backend.legalize(rewrite(select_instructions(roots), portable), uniform)
+
+    roots = for_the_target(rewrite(dispatch.program.results, place))
+    calls = {x.name: x for x in all_values(roots) if x.primitive == "call"}
+    called = {name: for_the_target(rewrite(dispatch.program.functions[name].results, _operand))[0] for name in calls}
     if distinct_results:
         roots = [hidden(root, salt) for salt, root in enumerate(roots, 1)]
-    values = all_values(roots)
+    values = all_values([*roots, *called.values()])
     inputs = {x.name for x in values}
     types = {x.dtype for x in values if x.dtype != dtypes.BOOL} | {buffer.dtype for buffer in buffers}
     instructions, results = linearize(roots)
@@ -75,4 +79,16 @@ def emit_body(
         int_counters=[axis for axis in loops if f"int_i{axis}" in inputs],
         instructions=instructions,
         results=results,
+        functions=[_function(calls[name], root) for name, root in called.items()],
+    )
+
+
+def _operand(x: Value) -> Value:
+    return named_input(f"a{x.immediate}", x.dtype) if x.primitive == "read" else x
+
+
+def _function(call: Value, root: Value) -> Function:
+    instructions, (result,) = linearize([root])
+    return Function(
+        call.name, [element_type(x.dtype) for x in call.args], instructions, result, element_type(call.dtype)
     )

@@ -66,6 +66,9 @@ def _instruction(value: Value, args: tuple[str, ...]) -> Instruction:
     if primitive in VECTOR_PRIMITIVES:
         types = tuple((element_type(x.dtype), lanes_of(x)) for x in value.args)
         return Instruction(primitive, "", own, args, value.name, "", 0, lanes_of(value), types, value.items)
+    if primitive == "call":
+        types = tuple((element_type(x.dtype), None) for x in value.args)
+        return Instruction(primitive, "", own, args, value.name, operand_types=types)
     source = value.args[0].dtype
     if primitive in _OPCODES:
         macro, opcode = _OPCODES[primitive][0], _OPCODES[primitive][_kind(source)]

@@ -45,6 +45,16 @@ class Region(NamedTuple):
     all_lanes: bool = False  # once a branch is taken, every lane gets what its body gives
 
 
+class Function(NamedTuple):
+    """An op that a body calls, in place of holding many copies of it."""
+
+    name: str
+    operands: Sequence[str]  # their types; they are named a0, a1 and so on
+    instructions: Sequence[Instruction | Region]
+    result: str
+    type: str
+
+
 class Body(NamedTuple):
     """What both dispatch templates need: the bindings, and the instructions that compute one element."""
 
@@ -56,6 +66,7 @@ class Body(NamedTuple):
     int_counters: Sequence[int]
     instructions: Sequence[Instruction | Region]
     results: Sequence[str]
+    functions: Sequence[Function]
 
 
 class DispatchCode(Protocol):

@@ -7,25 +7,27 @@ from collections.abc import Sequence
 
 from eltc.base import symbolic
 from eltc.base.symbolic import Shape, Size
-from eltc.lowering.forms.loops import Address
+from eltc.lowering.forms.loops import Address, counter
 from eltc.lowering.forms.nests import LoopNest
 from eltc.lowering.forms.steps import Stage
 
 SMALL_AXIS = 32  # an inner axis up to this long is compiled in, and held whole in a vector
+_SMALL_GATHERED_AXIS = 4  # a gather takes time to compile for each of its lanes
 _MAX_FOLDED = 64  # elements of all the small axes of one tile
 
 
-def _is_small(extent: Size) -> bool:
-    return isinstance(extent, int) and extent <= SMALL_AXIS
+def _is_small(extent: Size, is_gathered: bool) -> bool:
+    return isinstance(extent, int) and extent <= (_SMALL_GATHERED_AXIS if is_gathered else SMALL_AXIS)
 
 
 def small_axes(extents: Shape, addresses: Sequence[Address]) -> tuple[list[int], int]:
     """The short axes that are fastest in the result or in a streamed operand, and the axis after them."""
     small: list[int] = []
+    gathered = symbolic.symbols(*(address.irregular for address in addresses))
 
     def take(axes: Sequence[int]) -> bool:
         joined = [*small, *(axis for axis in axes if axis not in small)]
-        fits = all(_is_small(extents[axis]) for axis in joined)
+        fits = all(_is_small(extents[axis], str(counter(axis)) in gathered) for axis in joined)
         if fits := fits and math.prod(symbolic.estimate(extents[axis]) for axis in joined) <= _MAX_FOLDED:
             small[:] = joined
         return fits

@@ -8,6 +8,7 @@ from eltc.base import symbolic
 from eltc.base.symbolic import Shape, Size
 from eltc.lowering.forms.loops import Address, Loop
 from eltc.lowering.forms.steps import Stage
+from eltc.lowering.plan.axes import buffer_addresses, small_axes
 
 _SMALL_STRIDE = 64  # vectors are shuffled out of strides up to this, which the code must know
 _SMALL_NUMBER = 8
@@ -27,8 +28,8 @@ def generalize(
         sizes[name] = value
         return symbolic.symbol(name)
 
-    def dynamic(value: int, small: int) -> Size:
-        if abs(value) <= small:
+    def dynamic(value: int, kept: int) -> Size:
+        if abs(value) <= kept:
             return value
         if abs(value) not in shared:
             shared[abs(value)] = fresh(abs(value))
@@ -37,13 +38,17 @@ def generalize(
     lengths = [symbolic.estimate(loop.extent) for loop in loops]
     extents = tuple(length if axis in static else fresh(length) for axis, length in enumerate(lengths))
 
+    small, column = small_axes(tuple(lengths), buffer_addresses(stage))
+
     def address(known: Address) -> Address:
         strides: list[Size] = [0] * len(loops)
         start, rewound = symbolic.estimate(known.offset), []
         span: tuple[int, Size] = (0, 0)  # of the faster axes, as a number and in symbols
+        shuffled = () if known.irregular != 0 else (column, *small, *known.axes[-1:] * (column in known.axes))
         for axis in reversed(known.axes):
             stride = symbolic.estimate(known.strides[axis])
-            step = span[1] if abs(stride) == span[0] else dynamic(abs(stride), _SMALL_STRIDE)
+            kept = _SMALL_STRIDE if axis in shuffled else 1
+            step = span[1] if abs(stride) == span[0] else dynamic(abs(stride), kept)
             span = abs(stride) * lengths[axis], step * extents[axis]
             strides[axis] = step if stride > 0 else -step
             if stride < 0:  # a reversed axis starts at its far end, wherever that is
