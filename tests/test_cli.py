@@ -399,8 +399,8 @@ def test_an_interrupt_leaves_no_process_or_file(tmp_path, targets, send, number)
     compiler.chmod(0o755)
     Path("scratch").mkdir()
     script = (
-        "import signal, eltc.cli, eltc.compiler.iree; signal.signal(signal.SIGINT, signal.default_int_handler);"
-        f"eltc.compiler.iree.executable = lambda: {str(compiler)!r}; eltc.cli.main()"
+        "import pathlib, signal, eltc.cli, eltc.compiler.iree; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        f"eltc.compiler.iree.executable = lambda: pathlib.Path({str(compiler)!r}); eltc.cli.main()"
     )
     line = f"build {ADD} -o scratch/dist -j 2 -t cpu" + " -t vulkan" * (targets - 1)
     process = subprocess.Popen(
