@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from benchmarks import cliffs, fast_forms, idle, scaling
 from benchmarks.comparison import Grid, grouped, over_fastest_peer, ratio, size_label
+from benchmarks.jobs.workloads import LAYERS
 from benchmarks.records import Measurement
 from benchmarks.sections import BASICS
 from benchmarks.workloads import SMALLEST_TENSOR, WORKLOADS
@@ -120,6 +121,21 @@ def _workloads(records: Sequence[Measurement]) -> Iterator[Ratios]:
     yield "Growth at 10 to 16 times the elements, over the floor's", _growth(records), _GROWTH_NOISE, False
 
 
+def _jobs(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    layers = _Speed("Layers", [workload.name for workload in LAYERS], None, 0.95)
+    yield layers.ratios(records)
+    means = Grid([*filter(layers.covers, records)]).means_by_size()
+    yield (
+        "Layers: geometric mean over the fastest peer",
+        {f"at {size_label(k)}": v for k, v in means.items()},
+        1.3,
+        True,
+    )
+    costs = {_label(record): ratio(record, "eltc", "eltc-per-tensor") for record in records}
+    yield "Q8_0: time over a per-tensor quantize's", costs, 1.5, False
+    yield _Speed("A table of bytes, and NV12", ["look_up", "nv12"], "opencv", 1).ratios(records)
+
+
 def _pause(records: Sequence[Measurement]) -> Iterator[Ratios]:
     yield _ADD.ratios(records)
 
@@ -185,6 +201,7 @@ def _startup(records: Sequence[Measurement]) -> Iterator[Ratios]:
 
 _JUDGES = {
     "workloads": _workloads,
+    "jobs": _jobs,
     "pause": _pause,
     "overhead": _overhead,
     "threads": _threads,

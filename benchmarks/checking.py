@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 # Relative to 1 + |expected|. Peers approximate elementary functions, and fuse multiplies with adds.
 _TOLERANCE = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-3, "bfloat16": 1e-2}
 _PIECE = 1 << 16  # elements, so that the temporaries stay in the cache
+
+
+def first_difference(results: Any, expected: Sequence[np.ndarray], exact: bool, codes_off: int) -> str | None:
+    pairs = zip(results if isinstance(results, tuple | list) else [results], expected, strict=True)
+    return next(filter(None, (difference(np.asarray(a), b, exact, codes_off) for a, b in pairs)), None)
 
 
 def difference(actual: np.ndarray, expected: np.ndarray, exact: bool, codes_off: int = 0) -> str | None:

@@ -62,7 +62,7 @@ class Grid:
         for record in records:
             if (peer := fastest_peer(record)) and (speed := ratio(record, peer)):
                 name, size = record.workload, record.size
-                if size == WORKLOADS[name].own_size:
+                if name in WORKLOADS and size == WORKLOADS[name].own_size:
                     name, size = f"{name} ({size_label(size)})", DEFAULT_SIZES[-1]
                 self.rows[name][size], self.peers[name][size] = speed, peer
         self.sizes = sorted({size for row in self.rows.values() for size in row})

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from benchmarks import alignment, checking, runners, timing
+from benchmarks.jobs.workloads import JOBS
 from benchmarks.records import Measurement, Settings
 from benchmarks.runners import numpy_peer
 from benchmarks.runners.case import Case, Unsupported
@@ -36,7 +37,7 @@ def checked_timers(runner: str, case: Case, record: Measurement) -> list[timing.
     timers, problem = [], None
     try:
         for call in runners.prepare(runner, case):
-            if case.size < _CHECKED_WARM_BELOW:
+            if case.size < _CHECKED_WARM_BELOW and not workload.in_place:
                 call.run()
             if case.out is not None:
                 case.out.view(np.uint8).fill(0x55)  # or the last runner's result would pass for this one's
@@ -49,7 +50,7 @@ def checked_timers(runner: str, case: Case, record: Measurement) -> list[timing.
             timer = call.timer or timing.timer_of(call.run)
             if counts_as_a_turn and seconds > _TOO_SLOW_TO_REPEAT_SECONDS:
                 timer = _starting_with(seconds, timer)
-            if wrong := checking.difference(call.read(result), case.expected, exact, workload.codes_off):
+            if wrong := checking.first_difference(call.read(result), case.all_expected, exact, workload.codes_off):
                 problem = wrong
             else:
                 timers.append(timer)
@@ -72,10 +73,12 @@ def cases(
     # The largest is first, since a peer that compiles once for all sizes tunes for the first.
     for size in sorted(sizes, reverse=True):
         arrays = workload.arrays(size, offset)
-        expected = np.ascontiguousarray(numpy_peer.formula(workload)(*arrays))
-        for result in settings.results:
+        is_job = workload.name in JOBS
+        returned = (workload.kernel.__wrapped__ if is_job else numpy_peer.formula(workload))(*arrays)
+        expected, *others = map(np.ascontiguousarray, returned if isinstance(returned, tuple) else [returned])
+        for result in ["fresh"] if is_job else settings.results:
             out = alignment.placed(np.zeros_like(expected), offset) if result == "out" else None
-            yield Case(workload, size, tuple(sizes), threads, arrays, expected, out, settings.simd_library)
+            yield Case(workload, size, tuple(sizes), threads, arrays, expected, out, settings.simd_library, (*others,))
 
 
 def new_record(section: str, case: Case) -> Measurement:

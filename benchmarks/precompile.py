@@ -32,7 +32,7 @@ def _call_once(runner: str, workload: Workload, sizes: Sequence[int], size: int,
 
 def run(settings: Settings, threads: int, part: int, parts: int) -> None:
     """The peers' code depends on the thread count. eltc's does not, so each process takes a part."""
-    for number, workload in enumerate(map(WORKLOADS.__getitem__, settings.workloads or WORKLOADS)):
+    for number, workload in enumerate(filter(None, map(WORKLOADS.get, settings.workloads or WORKLOADS))):
         sizes = workload.sizes(settings.sizes)
         for runner in settings.runners:
             if runner in ("numba", "torch.compile"):

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from benchmarks import alignment, cliffs, fast_forms, idle, measure, overhead, runners, scaling, startup
+from benchmarks.jobs.workloads import JOBS
 from benchmarks.records import Measurement, Settings
 from benchmarks.runners.case import Case
-from benchmarks.workloads import FULL_HD, WORKLOADS
+from benchmarks.workloads import FULL_HD, WORKLOADS, Workload
 
 # A workload, its sizes, and the least speed over NumPy's.
 BASICS = (("image", [FULL_HD], 10), ("add", [1 << 20, 1 << 24], 1))
 
 
-def _cases(names: Sequence[str], settings: Settings, threads: int, offset: int = 0) -> Iterator[Case]:
-    for workload in map(WORKLOADS.__getitem__, settings.workloads or names):
+def _cases(
+    names: Sequence[str], settings: Settings, threads: int, offset: int = 0, among: Mapping[str, Workload] = WORKLOADS
+) -> Iterator[Case]:
+    for workload in filter(None, map(among.get, settings.workloads or names)):
         yield from measure.cases(workload, workload.sizes(settings.sizes), threads, settings, offset)
 
 
@@ -24,7 +27,16 @@ def _eltc_and_peers(settings: Settings) -> list[str]:
 
 def _workloads(settings: Settings, threads: int) -> Iterator[Measurement]:
     for case in _cases(list(WORKLOADS), settings, threads):
-        yield from measure.together("workloads", [case], settings.runners, settings.rounds)
+        names = [name for name in settings.runners if name != "eltc-per-tensor"]
+        yield from measure.together("workloads", [case], names, settings.rounds)
+
+
+def _jobs(settings: Settings, threads: int) -> Iterator[Measurement]:
+    wanted = ("eltc", "eltc-v3", "eltc-dynamic", "eltc-per-tensor", *runners.JOB_PEERS)
+    for case in _cases(list(JOBS), settings, threads, among=JOBS):
+        yield from measure.together(
+            "jobs", [case], [name for name in settings.runners if name in wanted], settings.rounds
+        )
 
 
 def _pause(settings: Settings, threads: int) -> Iterator[Measurement]:
@@ -45,6 +57,7 @@ def _basics(settings: Settings, threads: int) -> Iterator[Measurement]:
 
 SECTIONS: dict[str, Callable[[Settings, int], Iterator[Measurement]]] = {
     "workloads": _workloads,
+    "jobs": _jobs,
     "pause": _pause,
     "unaligned": _unaligned,
     "overhead": overhead.run,

@@ -14,6 +14,7 @@ from benchmarks.workloads import SMALLEST_TENSOR
 
 _TITLES = {
     "workloads": "Over the fastest peer",
+    "jobs": "Whole jobs, over the fastest peer",
     "pause": "Over the fastest peer",
     "unaligned": "Over the fastest peer, 16 bytes past a cache line",
 }

@@ -71,12 +71,15 @@ class Workload:
     formula: str = ""  # the name of another workload, if peers write this one the same way
     own_size: int | None = None  # it runs at this size alone, unless sizes are asked for
     small_sizes: tuple[int, ...] = ()  # it runs at these too, unless sizes are asked for
+    smallest: int = 0  # of the usual sizes
+    in_place: int = 0  # it writes its results over so many of the first operands
     memory_bound: bool = True
     exact: bool = True  # eltc must give NumPy's bits
     codes_off: int = 0  # how far an integer result may be off, for a runner that rounds in its own way
 
     def sizes(self, asked: Sequence[int] | None) -> Sequence[int]:
-        return asked or ([self.own_size] if self.own_size else (*self.small_sizes, *DEFAULT_SIZES))
+        usual = [size for size in (*self.small_sizes, *DEFAULT_SIZES) if size >= self.smallest]
+        return asked or ([self.own_size] if self.own_size else usual)
 
     def arrays(self, size: int, offset: int = 0) -> list[np.ndarray]:
         """Each starts `offset` bytes into a cache line."""
@@ -90,14 +93,14 @@ class Workload:
         return self.kernel.export(*signatures, *self.constants, name=name or self.name, **self.keywords)
 
 
-def _grid(size: int, per_cell: int = 1, aspect: float = 1) -> Dimensions:
+def grid(size: int, per_cell: int = 1, aspect: float = 1) -> Dimensions:
     """A height and a width for about `size` elements. Both are odd if the size is."""
     cells = max(size / per_cell, 4)
     height = max(round(math.sqrt(cells / aspect)), 2)
     return {"h": height | size % 2, "w": round(cells / height) | size % 2}
 
 
-def _rows(per_row: int) -> Callable[[int], Dimensions]:
+def rows_of(per_row: int) -> Callable[[int], Dimensions]:
     return lambda size: {"n": max(size // per_row, 2) | size % 2}
 
 
@@ -185,7 +188,7 @@ _ALL = [
     _map_add("add_nchw_channel", _NCHW, floats("c", 1, 1)),
     _map_add("add_nhwc_channel", _NHWC, floats("c")),
     _map_add("add_nhwc_row", _NHWC, floats(1, "h", 1, 1)),
-    Workload("bias3", eltc.add, (floats("n", 3), floats(3)), _rows(3), formula="add"),
+    Workload("bias3", eltc.add, (floats("n", 3), floats(3)), rows_of(3), formula="add"),
     Workload("clip", clipped, (_FLAT,) * 3),
     Workload("add_n", eltc.add_n, (_FLAT,) * 8),
     Workload("where", select, (_FLAT,) * 4),
@@ -193,7 +196,7 @@ _ALL = [
         "mixed_layouts",
         mixed_layouts,
         (floats("n", "c", "h", "w"), floats("n", "h", "w", "c")),
-        lambda size: {"n": 1, "c": 64, **_grid(size, 64)},
+        lambda size: {"n": 1, "c": 64, **grid(size, 64)},
     ),
     Workload("gelu", eltc.gelu, (_FLAT,), **_ELEMENTARY),
     Workload("swish", eltc.swish, (_FLAT,), **_ELEMENTARY),
@@ -221,7 +224,7 @@ _ALL = [
         "quantize_channels",
         quantize_rows,
         (floats("h", "w"), Operand("float32", ("h",), 0.02, 0.05)),
-        _grid,
+        grid,
         codes_off=1,
     ),
     Workload("dequantize", eltc.dequantize, (Operand("int8", low=-128, high=127),), constants=(SCALE, ZERO_POINT)),
@@ -229,7 +232,7 @@ _ALL = [
         "dequantize_int4",
         dequantize_blocks,
         (Operand("uint8", ("n", 512), 0, 255), Operand("float16", ("n", 1024 // BLOCK), 0.01, 0.1)),
-        _rows(1024),
+        rows_of(1024),
     ),
     Workload("quantized_add", on_codes(eltc.add, [A, B], SUM), (_CODES,) * 2, **_ON_CODES),
     # A runtime that has no fused form quantizes the sum, and then the activation.
@@ -250,7 +253,7 @@ _ALL = [
             Operand("float32", (3,), values=MEAN),
             Operand("float32", (3,), values=STD),
         ),
-        lambda size: _grid(size, 3, 16 / 9),
+        lambda size: grid(size, 3, 16 / 9),
         memory_bound=False,
         codes_off=1,
     ),

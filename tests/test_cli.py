@@ -115,7 +115,7 @@ def test_build_ops():
 @pytest.mark.parametrize("dtype", dtypes.ALL, ids=str)
 def test_every_op_has_an_export_and_sample_arguments(dtype):
     exports = op_exports.exports(["all"], [dtype.name])
-    wanted = {f"{op.name}_{dtype}" for op in OPS.values() if dtype in op.rule.accepts and op.name != "index"}
+    wanted = {f"{op.name}_{dtype}" for op in OPS.values() if dtype in op.rule.accepts and op.traits.public}
     assert {export.name for export in exports} == wanted
     for export in exports:
         reference.evaluate(export._graph, samples.arguments(export, dict.fromkeys(["...", *"mnhwc"], 3), 0))
@@ -251,7 +251,7 @@ def test_mistakes_get_a_message_and_write_nothing(arguments, message):
         ("x = 1\ndef f(:", "k.py:2: SyntaxError"),
         ("\nimport not_installed", "k.py:2: ModuleNotFoundError"),
         ("import sys\nsys.exit(0)", "k.py:2: SystemExit"),
-        ("import eltc\ndef f(x):\n  return x.sum()\neltc.jit(f).export('int8[n]')", "k.py:3: TraceError"),
+        ("import eltc\ndef f(x):\n  return x.sort()\neltc.jit(f).export('int8[n]')", "k.py:3: TraceError"),
         ("import eltc\nall = [eltc.abs.export(s) for s in ('int8[n]', 'int16[n]')]", "named 'abs'"),
     ],
 )
@@ -347,23 +347,38 @@ def test_an_onnx_model_is_cut_by_tensor_names():
     onnx = pytest.importorskip("onnx")
     model = onnx.parser.parse_model("""
         <ir_version: 9, opset_import: ["": 19]>
-        net (float[n] x, float[n] y) => (float[n] z) { s = Softmax(x)  t = Add(s, y)  z = Relu(t) }
+        net (float[n] x, float[n] y) => (float[n] z) { s = Hardmax(x)  t = Add(s, y)  z = Relu(t) }
     """)
     onnx.save(model, "model.onnx")
-    assert "Softmax" in refusal("build model.onnx")
+    assert "Hardmax" in refusal("build model.onnx")
     assert cli("build model.onnx --inputs s,y --outputs t --outputs z").stdout == "model.cpu.vmfb\n"
     assert "1 exact" in cli("sweep model.onnx --inputs s,y --outputs t,z -t cpu").stdout
 
 
 def test_ops():
     listed = json.loads(cli("ops --json").stdout)
-    assert {op["name"] for op in listed} == set(OPS) & set(eltc.__all__)
+    assert {op["name"] for op in listed} == set(OPS) & set(dir(eltc))
     assert len(cli("ops").stdout.splitlines()) == len(listed) + 1
 
 
-def test_the_page_of_ops_is_current():
-    tool = runpy.run_path(str(ROOT / "tools" / "write_ops_page.py"))
-    assert tool["PAGE"].read_text(encoding="utf-8") == tool["page"](), "run tools/write_ops_page.py"
+def test_the_generated_files_are_current():
+    for path, write in runpy.run_path(str(ROOT / "tools" / "write_op_files.py"))["FILES"].items():
+        assert (ROOT / path).read_text(encoding="utf-8") == write(), "run tools/write_op_files.py"
+
+
+def test_inspect_lists_the_regions_of_a_model_largest_first():
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["": 19]>
+        net (float[n,2] x, float[2,2] w) => (float[n,2] z) <float two = {2}> {
+            a = Mul(x, two)  b = MatMul(a, w)  c = Add(a, b)  half = Reciprocal(two)  d = Mul(c, half)  z = Softmax(d)
+        }""")
+    onnx.save(model, "model.onnx")
+    heading, _, operators, flags, _, *second = cli("inspect model.onnx").stdout.splitlines()
+    assert (heading, operators) == ("model.onnx: eltc can fuse 4 of 6 nodes, in 2 regions", "1. Add, Mul, Softmax")
+    assert (flags.strip(), second) == ("--inputs=a,b --outputs=z", ["2. Mul", "   --inputs=x --outputs=a"])
+    assert cli(f"build model.onnx {flags}").stdout == "model.cpu.vmfb\n"
+    assert [region["nodes"] for region in json.loads(cli("inspect model.onnx --json").stdout)] == [3, 1]
 
 
 def test_targets(vulkan):
@@ -399,7 +414,8 @@ def test_an_interrupt_leaves_no_process_or_file(tmp_path, targets, send, number)
     compiler.chmod(0o755)
     Path("scratch").mkdir()
     script = (
-        "import pathlib, signal, eltc.cli, eltc.compiler.iree; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "import pathlib, signal, eltc.cli, eltc.compiler.iree;"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"
         f"eltc.compiler.iree.executable = lambda: pathlib.Path({str(compiler)!r}); eltc.cli.main()"
     )
     line = f"build {ADD} -o scratch/dist -j 2 -t cpu" + " -t vulkan" * (targets - 1)

@@ -7,7 +7,9 @@ import pytest
 import eltc
 from eltc.compiler import iree
 from eltc.frontends import dask as frontend
+from support.arrays import assert_same
 
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 
@@ -21,12 +23,6 @@ def floats(*shape):
 
 def codes(*shape):
     return RANDOM.integers(0, 256, shape, np.uint8)
-
-
-def assert_same(actual, expected):
-    actual, expected = np.asarray(actual), np.asarray(expected)
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    assert actual.tobytes() == expected.tobytes()
 
 
 def as_tuple(results):
@@ -175,3 +171,26 @@ def test_each_worker_compiles_once(client):
             assert_same(result, wanted)
     counts = client.run(lambda dask_worker: len(dask_worker.compilations))
     assert max(counts.values()) == 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x - x.mean(1, keepdims=True),
+        lambda x: (x.sum(0), x.var(), x.argmax(1)),
+        lambda x: np.concatenate([x, -x], 1) * np.arange(2 * x.shape[1], dtype="f4") / x.shape[0],
+        lambda x: x.reshape(len(x), -1, 10).max(-1).ravel(),
+        lambda x: x[0][(x > 0).astype("u1")] + np.broadcast_to(x[:1], x.shape),
+    ],
+)
+def test_reductions_and_joins_have_the_same_bits(function):
+    kernel, x = eltc.jit(function), np.random.default_rng(0).standard_normal((60, 600), np.float32)
+    (actual,) = dask.compute(kernel(da.from_array(x, (25, 250))))
+    assert_same(actual, kernel.reference(x))
+
+
+def test_a_large_reduction_says_which_axis_to_rechunk():
+    x = da.zeros((1 << 16, 1 << 16), chunks=4096, dtype="f4")
+    with pytest.raises(eltc.ShapeError, match=r"axis 1 is reduced.*x\.rechunk\({0: 'auto', 1: -1}\)"):
+        eltc.sum(x, 1)
+    assert eltc.sum(x.rechunk({0: "auto", 1: -1}), 1).shape == (1 << 16,)

@@ -11,7 +11,7 @@ from eltc.base import errors
 
 def test_every_exception_is_public():
     classes = [name for name, value in vars(errors).items() if inspect.isclass(value) and issubclass(value, Exception)]
-    assert "CallError" in classes and set(classes) <= set(eltc.__all__)
+    assert set(classes) - set(eltc.__all__) == {"NeedsValues"}  # which users catch as a TraceError
 
 
 def test_a_missing_argument_is_a_call_error():

@@ -5,13 +5,16 @@ import runpy
 import sys
 from pathlib import Path
 
+import gguf
 import ml_dtypes
 import numpy as np
 import pytest
 from PIL import Image
 from safetensors.numpy import save_file
 
+import eltc
 from eltc.runtime import vulkan
+from support.arrays import assert_same
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
@@ -75,3 +78,27 @@ def test_quantize_on_disk(run_example, tmp_path):
 )
 def test_a_file_of_another_kind_gets_a_message(name, others, run_example):
     assert "cannot read" in run_example(name, __file__, *others, status=2)
+
+
+@pytest.mark.exhaustive
+def test_weight_formats(run_example):
+    assert run_example("weight_formats", 128).count("same as NumPy") == 5
+
+
+def test_detector(run_example):
+    output = run_example("detector")
+    assert "same as NumPy" in output.splitlines()[0] and "DIFFERENT" not in output
+
+
+@pytest.mark.exhaustive(target="vulkan")
+@pytest.mark.parametrize("name", ["Q8_0", "Q4_0", "MXFP4"])
+def test_gguf_formats_have_the_bytes_of_the_gguf_package(name, target):
+    weights = np.random.default_rng(0).standard_normal((70, 32), np.float32)
+    weights[0], weights[1], weights[2] = 0, np.arange(-16, 16) * 7.9375, np.arange(32) / 4 - 4  # zeros, and ties
+    theirs = getattr(gguf.quants, name)
+    with np.errstate(invalid="ignore"):
+        packed = theirs.quantize_blocks(weights)
+    own = runpy.run_path(EXAMPLES / "weight_formats.py")["FORMATS"][name]
+    for encode, decode in (own, map(eltc.jit, (theirs.quantize_blocks, theirs.dequantize_blocks))):
+        assert_same(encode(weights, target=target), packed)
+        assert_same(decode(packed, target=target), theirs.dequantize_blocks(packed))

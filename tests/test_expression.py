@@ -2,7 +2,9 @@
 
 import pickle
 
+import numexpr
 import numpy as np
+import pandas
 import pytest
 
 import eltc
@@ -107,7 +109,7 @@ def test_ops_and_their_options(text, expected):
         ("__import__('os')", "no function '__import__'"),
         ("index(a, 0)", "no function 'index'"),
         ("sqr(a)", "sqrt"),
-        ("sum(a)", "reduction"),
+        ("max(a, a)", "write maximum"),
         ("where(a, b)", "it takes (condition, x, y, dtype)"),
         ("sin(a, out=b)", "unexpected keyword argument 'out'"),
         ("a & b", "a is float32"),
@@ -189,3 +191,21 @@ def test_a_sum_of_1000_terms():
 def test_1000_variables():
     kernel = eltc.Kernel(Expression("+".join(f"x{n}" for n in range(1000))))
     assert_same(kernel.reference(*[a] * 1000), a * 1000)
+
+
+def test_every_real_function_of_numexpr():
+    x, y = np.linspace(0.1, 0.9, 6), np.linspace(2, 1, 6)
+    for name in set(numexpr.expressions.functions) - {"complex", "contains"}:
+        binary = name in ("arctan2", "copysign", "fmod", "hypot", "maximum", "minimum", "nextafter")
+        text = "where(x > 0.5, x, y)" if name == "where" else f"{name}(x, y)" if binary else f"{name}(x)"
+        expression = Expression(text, ["x", "y"])
+        np.testing.assert_allclose(
+            eltc.jit(expression).reference(x, y), numexpr.evaluate(text, {"x": x, "y": y}), 1e-14
+        )
+    assert eltc.evaluate("sum(x * x, axis=0)", x=np.int32([[1, 2], [3, 4]])).tolist() == [10, 20]
+
+
+def test_numexprs_dictionaries_and_a_data_frame():
+    frame = pandas.DataFrame({"a": [1.0, 2.0], "b": [10.0, 20.0]})
+    assert eltc.evaluate("a + b * k", local_dict=frame, global_dict={"k": 2, "a": 0}).tolist() == [21, 42]
+    assert eltc.evaluate("local_dict + 1", local_dict=np.ones(1)).tolist() == [2]

@@ -3,6 +3,8 @@
 import os
 import random
 import re
+import time
+import warnings
 
 import numpy as np
 from hypothesis import HealthCheck, Phase, given, note, seed, settings
@@ -10,6 +12,7 @@ from hypothesis import strategies as st
 
 import eltc
 from eltc.base import dtypes
+from eltc.base.errors import NeedsValues
 from eltc.ops import OPS
 from support import matrix
 from support.arrays import assert_same, on_each_executor, ordinary
@@ -17,6 +20,7 @@ from support.effort import EXHAUSTIVE
 
 EXAMPLES = int(os.environ.get("ELTC_FUZZ_EXAMPLES", "12" if EXHAUSTIVE else "4"))
 SEED = int(os.environ.get("ELTC_FUZZ_SEED", "0"))
+SLOW_SECONDS = 3  # such a case is reported, and does not fail, since the machine may be busy
 LENGTHS = [1, 2, 3, 4, 5, 8, 16, 17, 33, 48, 64, 100, 515, 1024]
 # These show the sign of a NaN, which is unspecified.
 EXACT = [
@@ -55,11 +59,60 @@ def _slice(pick):
     )
 
 
+def _assigned(x, y, key):
+    x = x.copy()
+    x[key] = y.ravel()[0] if key[-1] == 0 else x[key] + x.dtype.type(1)
+    return x
+
+
+def _job_step(pick, rank, axis):
+    """A reduction, a change of shape, a join or a table, as a function of two earlier values."""
+    axes = pick.choice([axis, axis, -1, None, tuple(pick.sample(range(rank), pick.randint(0, rank)))])
+    name, keep = pick.choice(["sum", "sum", "mean", "var", "prod", "max", "min", "any", "all"]), pick.random() < 0.7
+    size, count, dtype = pick.choice([2, 4, 16, 32]), pick.randint(1, 3), pick.choice(["u1", "i2", "u4", "i8"])
+    key = (*[slice(None)] * axis, _slice(pick))
+    table = np.arange(pick.choice([5, 16, 256]))[::-1].astype(dtype)
+    mode, widths = (
+        pick.choice(["constant", "edge", "wrap"]),
+        [(pick.randrange(3), pick.randrange(2)) for _ in range(rank)],
+    )
+    reduce = f"{name}(x, {axes}, keepdims={keep})", lambda x, y: getattr(x, name)(axes, keepdims=keep)
+    return pick.choice(
+        [
+            *[reduce] * 3,
+            *[(f"x - {name}(x, {axes})", lambda x, y: x - getattr(x, name)(axes, keepdims=True))] * 3,
+            (f"argmax(x, {axis})", lambda x, y: x.argmax(axis, keepdims=keep)),
+            (f"x.reshape(-1, {size})", lambda x, y: x.reshape(-1, size)),
+            ("x.ravel()", lambda x, y: x.ravel()),
+            (f"repeat(x, {count}, {axis})", lambda x, y: np.repeat(x, count, axis)),
+            (f"tile(x, {count})", lambda x, y: np.tile(x, count)),
+            (f"x.view({dtype})", lambda x, y: x.astype("i4").view(dtype)),
+            ("x + arange", lambda x, y: x + np.arange(x.shape[-1] if rank else 1, dtype="i2")),
+            (f"concatenate([x, y], {axis})", lambda x, y: np.concatenate([x, y], axis)),
+            (f"concatenate([x[{key}], x], {axis})", lambda x, y: np.concatenate([x[key], x], axis)),
+            (f"stack([x, x + y], {axis - 1})", lambda x, y: np.stack([x, x + y], axis - 1)),
+            (f"pad(x, {widths}, {mode})", lambda x, y: np.pad(x, widths, mode)),
+            (f"x[{key}] = ...", lambda x, y: _assigned(x, y, key)),
+            (f"table of {len(table)} {dtype}", lambda x, y: np.take(table, x.astype("u1")) if keep else table[x]),
+            (f"take_along_axis(x, y, {axis})", lambda x, y: np.take_along_axis(x, y.astype("i2"), axis)),
+            (f"take(x, y, {axis})", lambda x, y: np.take(x, y.astype("i4").ravel()[:5], axis)),
+            (
+                f"dynamic_quantize({axis}, {size})",
+                lambda x, y: eltc.dynamic_quantize(x, axis=axis, block_size=size)[keep],
+            ),
+        ]
+    )
+
+
 def _step(pick, count, ranks):
     """The text and the function of one more value, made from the earlier ones."""
     i = pick.randrange(count)
     kind = pick.choice(["op"] * 7 + ["cast", "transpose", "index", "quantize", "blocks", "pack", "constant"])
     axis = pick.randrange(max(ranks[i], 1))
+    if pick.random() < 0.4:
+        text, function = _job_step(pick, ranks[i], axis)
+        j = pick.randrange(count)
+        return f"{text}, with x = {i} and y = {j}", lambda v: function(v[i], v[j])
     if kind == "op":
         name = pick.choice(EXACT)
         others = [
@@ -156,8 +209,8 @@ def _exported(kernel, arrays, pick, target):
         try:
             if not _broadcasts_from_a_dynamic_one(kernel.export(*_signatures(arrays, named)), arrays):
                 break
-        except eltc.ShapeError as error:  # a name met a number, or another name
-            assert re.search(r"has shape \(.*\bn\d+", str(error))
+        except (eltc.ShapeError, NeedsValues) as error:  # a name met a number or another name, or Python needs it
+            assert re.search(r"(shape \(|the number ).*\bn\d+", str(error))
         named.pop(pick.randrange(len(named)))
     note(f"exported: {_signatures(arrays, named)}")
     return eltc.compile(kernel.export(*_signatures(arrays, named)), target=target)["function"]
@@ -176,5 +229,8 @@ def _exported(kernel, arrays, pick, target):
 def test_random_graphs(target, number):
     pick = random.Random(number)
     kernel, arrays = _case(pick)
+    start = time.perf_counter()
     function = _exported(kernel, arrays, pick, target) if pick.random() < 0.35 else kernel.with_options(target=target)
     assert_same(on_each_executor(lambda: function(*arrays)), kernel.reference(*arrays))
+    if (seconds := time.perf_counter() - start) > SLOW_SECONDS:
+        warnings.warn(f"case {number} took {seconds:.0f} s to compile and run on {target}", stacklevel=1)

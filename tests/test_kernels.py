@@ -46,7 +46,7 @@ def test_a_kernel_keeps_its_name_signature_and_docstring():
 
 
 def test_every_op_is_public():
-    assert {name for name in OPS if OPS[name].traits.public} == set(OPS) & set(eltc.__all__)
+    assert {name for name in OPS if OPS[name].traits.public} == set(OPS) & set(dir(eltc))
     assert all(getattr(eltc, name).__doc__ for name in OPS if OPS[name].traits.public)
 
 
@@ -128,10 +128,6 @@ def test_a_missing_vulkan_device_is_an_error_not_a_fallback(monkeypatch):
     assert "linalg.generic" in kernel.mlir(A)
 
 
-def _assign(x):
-    x[0] = 1
-
-
 def _grow(x):
     for _ in range(limits.MAX_GRAPH_OPS + 1):
         x = -x
@@ -143,16 +139,12 @@ def _grow(x):
     [
         (lambda x: x if x > 0 else -x, "eltc.where"),
         (lambda x: max(x, 0), "eltc.maximum"),
-        (lambda x: x.sum(), "reduce outside"),
-        (lambda x: np.mean(x), "reduce outside"),
-        (lambda x: np.add.reduce(x), "not elementwise"),
-        (lambda x: np.cbrt(x), "no op for the ufunc cbrt"),
+        (lambda x: np.add.accumulate(x), "it is a scan; sum and diff work"),
+        (lambda x: np.nanstd(x), "the nearest that do: .*std"),
         (lambda x: math.sin(x), "in place of `math`"),
-        (lambda x: x / x.shape[0], "pass the one you need"),
         (lambda x: x[x > 0], "eltc.where"),
         (lambda x: x @ x, "matrix product"),
         (lambda x: eltc.add(x, x, out=x), "out= does not work"),
-        (_assign, "cannot assign"),
         (lambda x: None, "returned NoneType"),
         (_grow, "up to 20000 ops"),
     ],

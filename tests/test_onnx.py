@@ -50,7 +50,7 @@ AFFINE = np.maximum(X * np.float32([1, 2, 3]) + 1, 0)
 
 def network():
     text = """net (float[n,3] x, float[n,3] unused) => (float[n,3] y) {
-        h = MatMul(x, w)  g = MatMul(h, w)  s = Add(h, g)  r = Relu(s)  y = Softmax(r)
+        h = MatMul(x, w)  g = MatMul(h, w)  s = Add(h, g)  r = Relu(s)  y = Hardmax(r)
     }"""
     return parsed(text, w=np.eye(3, dtype=np.float32))
 
@@ -176,7 +176,7 @@ def test_an_input_without_a_shape_needs_a_signature():
 
 
 def test_one_message_lists_every_unsupported_operator():
-    with pytest.raises(eltc.TraceError, match=r"lacks: MatMul \(2 nodes\), Softmax; .* inputs= and outputs="):
+    with pytest.raises(eltc.TraceError, match=r"lacks: Hardmax, MatMul \(2 nodes\); .* inputs= and outputs="):
         eltc.onnx.load(network())
 
 
@@ -309,7 +309,7 @@ def test_a_changed_byte_gives_a_kernel_or_an_eltc_error(cut):
         ("y = Add(x, i)", eltc.DTypeError, "Add 'y': 'i' is int32; accepted: float32"),
         ("y = Sqrt(i)", eltc.DTypeError, "Sqrt 'y': 'i' is int32; accepted: float16"),
         ("y = Cast<to=8>(x)", eltc.DTypeError, "its ONNX type is string"),
-        ("y = Squeeze(x)", eltc.TraceError, "give it axes"),
+        ("y = Concat<axis=1>(x, x)", eltc.ArgumentError, "axis 1 is out of bounds"),
         ("a = Constant<value_ints=[0,0]>()  y = Unsqueeze(x, a)", eltc.ArgumentError, "2 different axes"),
         ("y = BatchNormalization<training_mode=1>(x, x, x, x, x)", eltc.TraceError, "training mode"),
     ],
@@ -496,3 +496,11 @@ def test_onnxruntimes_own_quantize_and_dequantize(scale, zero):
 def test_an_opset_that_onnx_does_not_know():
     with pytest.warns(eltc.SemanticsWarning, match="has opset 99, but is read as opset"):
         eltc.onnx.load(parsed("f (float[n] x) => (float[n] y) { y = Relu(x) }", opset=99))
+
+
+def test_a_reversed_slice_that_starts_before_the_array():
+    model = parsed(
+        "g (int32[n] x) => (y) { y = Slice(x, start, end, axis, step) }",
+        **{name: np.int64([n]) for name, n in {"start": -10, "end": -20, "axis": 0, "step": -1}.items()},
+    )
+    assert eltc.onnx.load(model)(np.int32([1, 2, 3, 4])).tolist() == [1]

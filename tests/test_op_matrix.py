@@ -99,7 +99,9 @@ def test_every_op_is_a_generic_without_the_vector_template(dtype, monkeypatch):
 
 
 def test_every_composite_op_has_a_reference_of_its_own():
-    assert set(composites.REFERENCES) == {op.name for op in OPS.values() if op.lower is None}
+    assert set(composites.REFERENCES) == {
+        op.name for op in OPS.values() if op.lower is None and op.family not in matrix.HAVE_OWN_TESTS
+    }
 
 
 @pytest.mark.parametrize("name", composites.REFERENCES)

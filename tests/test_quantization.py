@@ -2,6 +2,7 @@
 
 import itertools
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -207,3 +208,38 @@ def test_a_zero_point_array_may_lie_past_a_narrow_code(target):
     """GPTQ stores its zero points less one, so they reach 16."""
     q = np.array([0, 15], "uint4")
     assert check(eltc.dequantize, q, 1.0, np.uint8([16, 16]), target=target).tolist() == [-16, -1]
+
+
+def test_rounding_away_and_a_narrower_range(target):
+    x = np.float32([-200, -2.5, -0.5, -0.49999997, 0.5, 1.5, 2.5, 200, np.nan])
+    kernel = eltc.jit(lambda x: eltc.quantize(x, 1.0, 0, rounding="away", qmin=-127, qmax=100))
+    assert check(kernel, x, target=target).tolist() == [-127, -3, -1, 0, 1, 2, 3, 100, 0]
+
+
+@pytest.mark.parametrize("code", ["int8", "float8_e4m3fn"])
+def test_dynamic_scales_for_ragged_blocks_on_two_axes(code, target):
+    x, place = np.random.default_rng(0).standard_normal((70, 100), np.float32), {"axis": (0, 1), "block_size": (32, 48)}
+    x[:32, :48] = 0
+    codes, scale, zero_point = check(eltc.jit(lambda x: eltc.dynamic_quantize(x, code, **place)), x, target=target)
+    peaks = np.maximum.reduceat(np.maximum.reduceat(abs(x), [0, 32, 64]), [0, 48, 96], axis=1)
+    assert_same(scale, np.where(peaks == 0, 1, peaks / (127 if code == "int8" else 448)))
+    restored = eltc.dequantize(codes, scale, zero_point, **place, target=target)
+    assert np.all(abs(restored - x) <= (scale.max() / 2 if code == "int8" else abs(x) / 16 + scale.max() / 512))
+
+
+def test_asymmetric_scales_span_the_values_and_zero(target):
+    x = np.float32([[0, 2, -3, -2.5, 1.34, 0.5], [1, 2.1, 1.3, 2.5, 3.34, 4], [0] * 6])
+    kernel = eltc.jit(lambda x: eltc.dynamic_quantize(x, "uint8", axis=0, symmetric=False))
+    codes, scale, zero_point = check(kernel, x, target=target)
+    assert (codes[0].tolist(), zero_point.tolist()) == ([153, 255, 0, 26, 221, 179], [153, 0, 0])
+    assert_same(scale, np.float32([5, 4, 255]) / 255)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float4_e2m1fn, ml_dtypes.float8_e8m0fnu])
+def test_the_microscaling_types_convert_as_in_ml_dtypes(dtype, target):
+    upper = np.arange(1 << 16, dtype=np.uint32) << 16
+    x = np.concatenate([upper, upper + 1, upper - 1]).view(np.float32)
+    x = x[~np.isnan(x) & ((abs(x) >= 2**-126) | (target == "cpu"))]
+    codes, back = eltc.jit(lambda x: (x.astype(dtype), x.astype(dtype).astype("float32")))(x, target=target)
+    assert_same(codes.view(np.uint8), x.astype(dtype).view(np.uint8))
+    assert_same(back, codes.astype(np.float32))

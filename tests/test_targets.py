@@ -29,7 +29,7 @@ def test_every_op_compiles_and_is_right_where_it_runs(name):
 def test_every_op_is_in_those_exports():
     exports, _ = matrix.portable_exports(targets.resolve("x86-64-v3")[0])
     used = {node.label for export in exports for node in export._graph.nodes}
-    assert used >= {op.name for op in OPS.values() if op.family != "formula"}
+    assert used >= {op.name for op in OPS.values() if op.traits.public} - {"softmax"}  # which is max, exp and sum
 
 
 def test_fma_is_refused_where_it_would_round_twice():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Iterator
 
+from benchmarks.jobs.workloads import JOBS
 from benchmarks.runners.case import Call, Case, Unsupported
 
 _OWN = {
@@ -13,6 +14,7 @@ _OWN = {
     "eltc-v3": "own.x86_64_v3",
     "eltc-dynamic": "own.dynamic_artifact",
     "eltc-fixed": "own.fixed_artifact",
+    "eltc-per-tensor": "own.per_tensor",
     "floor": "floor.prepare",
 }
 _PEERS = {
@@ -28,6 +30,7 @@ _PEERS = {
     "simd": "simd_peer.prepare",
 }
 PEERS = tuple(_PEERS)
+JOB_PEERS = ("numpy", "numba", "torch", "torch.compile", "jax", "onnxruntime", "opencv")  # in benchmarks.jobs
 ALL = (*_OWN, *_PEERS)
 READY_AT_ONCE = ("numpy", "numexpr", "torch", "opencv")  # their first call compiles nothing, and sets nothing up
 EXACT = ("eltc", "eltc-v3", "eltc-dynamic", "eltc-fixed")
@@ -35,8 +38,9 @@ EXACT = ("eltc", "eltc-v3", "eltc-dynamic", "eltc-fixed")
 
 def prepare(runner: str, case: Case) -> Iterator[Call]:
     module, function = (_OWN | _PEERS)[runner].split(".")
+    package = "benchmarks.jobs" if case.workload.name in JOBS and runner in PEERS else __name__
     try:
-        yield from getattr(importlib.import_module(f"{__name__}.{module}"), function)(case)
+        yield from getattr(importlib.import_module(f"{package}.{module}"), function)(case)
     except ModuleNotFoundError as error:
         if runner not in PEERS:
             raise

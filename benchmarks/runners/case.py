@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from benchmarks import alignment
 from benchmarks.timing import Timer
 from benchmarks.workloads import Workload
 
@@ -28,6 +29,15 @@ class Case:
     expected: np.ndarray
     out: np.ndarray | None  # None for a fresh result
     simd_library: str | None = None
+    also_expected: tuple[np.ndarray, ...] = ()  # the results after the first
+
+    @property
+    def all_expected(self) -> tuple[np.ndarray, ...]:
+        return self.expected, *self.also_expected
+
+    def operands(self) -> list[np.ndarray]:
+        """With copies of those that are written over."""
+        return [alignment.placed(x) if i < self.workload.in_place else x for i, x in enumerate(self.arrays)]
 
     def destination(self) -> np.ndarray:
         """For code that always writes to an array that it is given."""
@@ -44,10 +54,10 @@ def out_keyword(out: T | None) -> dict[str, T]:
 
 
 class Call(NamedTuple):
-    """Only `run` is timed. `read` turns what it returns into a NumPy array."""
+    """Only `run` is timed. `read` turns what it returns into what np.asarray takes, or a sequence of such."""
 
     run: Callable[[], Any]
-    read: Callable[[Any], np.ndarray] = np.asarray
+    read: Callable[[Any], Any] = lambda result: result
     timer: Timer | None = None  # for a runner that times its own calls, in place of timing `run` from Python
 
 

@@ -10,13 +10,15 @@ from typing import Any
 
 import eltc
 from benchmarks.runners.case import Call, Case, Unsupported, out_keyword
-from benchmarks.workloads import Workload
+from benchmarks.workloads import SCALE, ZERO_POINT, Workload
 from eltc.backends import targets
 from eltc.runtime.cpu import processor
 
 
 def _call(function: Callable[..., Any], case: Case, *constants: Any, **keywords: Any) -> Call:
-    return Call(functools.partial(function, *case.arrays, *constants, **keywords, **out_keyword(case.out)))
+    arrays = case.operands()
+    out = tuple(arrays[: case.workload.in_place]) or case.out
+    return Call(functools.partial(function, *arrays, *constants, **keywords, **out_keyword(out)))
 
 
 def _jit_call(kernel: eltc.Kernel, case: Case) -> Call:
@@ -29,6 +31,13 @@ def exact(case: Case) -> Iterator[Call]:
 
 def fast(case: Case) -> Iterator[Call]:
     yield _jit_call(case.workload.kernel.with_options(fast=True), case)
+
+
+def per_tensor(case: Case) -> Iterator[Call]:
+    """What a block format's encoding is compared with: the same array, quantized with one known scale."""
+    if case.workload.name != "q8_0":
+        raise Unsupported("it is only a yardstick for q8_0")
+    yield _call(eltc.quantize, case, SCALE, ZERO_POINT)._replace(read=lambda _: case.expected)
 
 
 def x86_64_v3(case: Case) -> Iterator[Call]:

@@ -106,7 +106,7 @@ def trace_call(
             positions.append(argument.value)
             value = node_for(value, argument.name, f"{function.name}, {argument.name}")
         arguments.append(argument._replace(value=value))
-    graph = function.graph_for(arguments)
+    graph = function.graph_for(arguments, tuple(getattr(values[position], "shape", ()) for position in positions))
     if isinstance(function.function, ChecksShapes):
         for node, position in zip(graph.arguments, positions):
             function.function.check_shape(node.label, np.shape(values[position]))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from eltc.api.specialize import Specialization
+from eltc.lowering.forms.dispatches import Dispatch, Fused
 from eltc.runtime.descriptor import Buffer
 from eltc.runtime.device_array import DeviceArray
 
@@ -23,30 +25,49 @@ class _Printed(str):
 def explain(call: Specialization) -> str:
     plan, function = call.plan, call.function
     lines = [f"{plan.name} on {call.backend.name}", *(f"arithmetic: {text}" for text in function.request.arithmetic)]
-    for entries in (entries for nest in function.nests.nests for entries in nest.stage.tables.values()):
-        lines.append(f"arithmetic: a table, of {entries} entries that each call fills")
+    for _, stage, _ in function.nests.nests:
+        for read, entries in stage.tables.items():
+            is_filled = (buffer := stage.reads[read].buffer) is not None and buffer.role == "scratch"
+            lines.append(f"arithmetic: a table, of {entries} entries" + " that each call fills" * is_filled)
     for key, layout in enumerate(plan.results):
         long_axes = [axis for axis in layout.order if layout.shape[axis] != 1]
         stored = "C order" if long_axes == sorted(long_axes) else f"axes stored in the order {layout.order}"
         lines.append(f"result {key}: {layout.dtype}{list(layout.shape)}, {stored}")
-    dispatches = [each for each in function.scheduled.code.dispatches if all(map(plan.value_of, each.extents))]
+    dispatches = [d for d in function.scheduled.code.dispatches if all(map(plan.value_of, d.phases[-1].extents))]
     lines.append(f"dispatches: {len(dispatches)}")
     moved = 0
     for dispatch in dispatches:
-        extents = [*map(plan.value_of, dispatch.extents)]
-        lines.append(f"  loops: {' x '.join(map(str, extents))}; {dispatch.schedule}")
-        for verb, accesses in (("reads", dispatch.stage.reads), ("writes", dispatch.stage.writes)):
-            for buffer, address in accesses:
-                if buffer is None or buffer.role == "numbers":
-                    continue
-                strides, irregular = [*map(plan.value_of, address.strides)], address.irregular != 0
-                nbytes = buffer.dtype.itemsize * math.prod(n for n, s in zip(extents, strides) if s or irregular)
-                how = "at computed indexes" if irregular else f"{_pattern(strides)}, strides {strides}"
-                lines.append(f"    {verb} {_name(call, buffer)}: {buffer.dtype}, {how}, {nbytes} bytes")
-                moved += nbytes
+        described, nbytes = _describe(call, dispatch)
+        lines += described
+        moved += nbytes
+    lines += [f"temporaries: {sum(plan.scratch)} bytes"] if plan.scratch else []
     copies = list(_copies(call))
     lines += [f"copies: {len(copies)}", *(f"  {text}" for text in copies), *call.device.describe(plan)]
     return _Printed("\n".join([*lines, f"bytes moved: {moved}"]))
+
+
+def _describe(call: Specialization, dispatch: Dispatch | Fused) -> tuple[list[str], int]:
+    """Its lines, and the bytes that it moves. A later phase finds in the cache what an earlier one has read."""
+    value_of, bound, lines, moved = call.plan.value_of, dispatch.buffers, [], Counter[Buffer]()
+    if isinstance(dispatch, Fused):
+        rows, block = map(value_of, dispatch.blocking[:2])
+        lines.append(f"  {len(dispatch.phases)} phases, on {min(block, rows)} of {rows} rows at a time")
+    for phase in dispatch.phases:
+        extents, own = [*map(value_of, phase.extents)], Counter[Buffer]()
+        lines.append(f"  loops: {' x '.join(map(str, extents))}; {phase.schedule}")
+        lines += [f"    reduces by {phase.stage.reduction}"] if phase.stage.reduction else []
+        for verb, accesses in (("reads", phase.stage.reads), ("writes", phase.stage.writes)):
+            for buffer, address in accesses:
+                if buffer is None or buffer.role == "numbers":
+                    continue
+                strides, irregular = [*map(value_of, address.strides)], address.irregular != 0
+                nbytes = buffer.dtype.itemsize * math.prod(n for n, s in zip(extents, strides) if s or irregular)
+                how = "at computed indexes" if irregular else f"{_pattern(strides)}, strides {strides}"
+                name = _name(call, buffer) if buffer in bound else "a block on the stack"
+                lines.append(f"    {verb} {name}: {buffer.dtype}, {how}, {nbytes} bytes")
+                own[buffer] += nbytes * (buffer in bound)
+        moved |= own
+    return lines, moved.total()
 
 
 def _name(call: Specialization, buffer: Buffer) -> str:

@@ -58,14 +58,16 @@ def export(
     names = symbolic.symbols(*(size for each in signatures for size in each.shape))
     if len(names) > limits.MAX_NAMED_DIMENSIONS:
         raise ArgumentError(f"{name}: {len(names)} dimensions have names; the limit is {limits.MAX_NAMED_DIMENSIONS}")
-    graph = function.trace(arguments)
+    graph = function.trace(arguments, [each.shape for each in signatures], is_call=False)
     _check(graph, signatures, name)
     return Export(name, signatures, graph, fast)
 
 
 def from_source(source: Source) -> Export:
     nodes = [*map(_node, source.parameters, source.arguments)]
-    graph = tracing.trace(serialization.as_function(source.graph), nodes, source.name)
+    graph = tracing.trace(
+        serialization.as_function(source.graph), nodes, source.name, [x.shape for x in source.arguments]
+    )
     return Export(source.name, source.arguments, graph, source.fast)
 
 
@@ -78,6 +80,8 @@ def _check(graph: Graph, signatures: Sequence[Signature], name: str) -> None:
     shapes, _ = graph.shapes([each.shape for each in signatures])
     varying = set(graph.arguments)
     for node in graph.nodes:
+        if isinstance(size := node.attrs.get("value"), symbolic.Expr) and signature.LEADING in symbolic.symbols(size):
+            raise ShapeError(f"{name}: it uses the length of the axes that ... stands for; give those axes names")
         if node.op is None or varying.isdisjoint(node.inputs):
             continue
         varying.add(node)
@@ -89,5 +93,5 @@ def _check(graph: Graph, signatures: Sequence[Signature], name: str) -> None:
         for position, at in node.op.geometry.sources(index, operands, node.attrs).elements:
             if has_leading(operands[position]) and not (has_leading(shapes[node]) and at[0] == index[0]):
                 raise ShapeError(
-                    f"{name}: {node.label} moves or cuts the axes that ... stands for; give those axes names"
+                    f"{name}: {node.label} moves, cuts or reduces the axes that ... stands for; give those axes names"
                 )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import pickle
 from abc import ABC, abstractmethod
@@ -13,8 +14,10 @@ import numpy as np
 from eltc import ops  # noqa: F401, which fills the table that a tracer's operators look their ops up in
 from eltc.api.arguments import Parameters, Static, StaticState
 from eltc.api.state.captured import CapturedState
-from eltc.base.errors import ArgumentError, TraceError, warn
+from eltc.api.traced_numpy import traced_constant, with_traced_numpy
+from eltc.base.errors import ArgumentError, NeedsValues, TraceError, at_the_users_line, warn
 from eltc.base.process import Cache
+from eltc.base.symbolic import Shape
 from eltc.graph import tracing
 from eltc.graph.nodes import Graph, Node
 from eltc.runtime import launcher
@@ -61,22 +64,30 @@ class KernelFunction:
 
     def _call(self, arguments: Iterable[Argument], convert: Callable[[Argument], Any]) -> Any:
         converted = [each._replace(value=convert(each)) for each in arguments]
-        keywords = {each.name: each.value for each in converted if each.by_keyword}
-        given = [(each.name, each.value, each.value.node) for each in converted if type(each.value) is tracing.Tracer]
-        with self.captured.tracing() as function:
-            returned = function(*(each.value for each in converted if not each.by_keyword), **keywords)
-        values = returned if isinstance(returned, tuple | list) else [returned]
-        results = [x.node for x in values if type(x) is tracing.Tracer]
-        for name, tracer, node in given:
-            if tracer.node not in (node, *results):
+        with self.captured.tracing() as function, at_the_users_line():
+            with contextlib.suppress(NeedsValues):
+                return self._call_with(function, converted)
+            return self._call_with(with_traced_numpy(function), converted, traced_constant)
+
+    def _call_with(
+        self, function: Callable[..., Any], arguments: Sequence[Argument], convert: Callable[[Any], Any] = lambda x: x
+    ) -> Any:
+        """It gets tracers of its own, since a kernel never changes its caller's arrays."""
+        own = [tracing.Tracer(x.node) if type(x) is tracing.Tracer else convert(x) for _, x, _ in arguments]
+        keywords = {each.name: value for each, value in zip(arguments, own) if each.by_keyword}
+        returned = function(*(value for each, value in zip(arguments, own) if not each.by_keyword), **keywords)
+        results = returned if isinstance(returned, tuple | list) else [returned]
+        nodes = {x.node for x in results if type(x) is tracing.Tracer}
+        for (name, _, _), x in zip(arguments, own):
+            if type(x) is tracing.Tracer and x.cell.may_have_changed and x.cell.node not in nodes:
                 warn(
                     f"{self.name}: it changes {name} in place, but a kernel never changes its caller's array; "
                     f"return {name}, and pass the array as out= too"
                 )
         return returned
 
-    def trace(self, arguments: Sequence[Argument]) -> Graph:
-        """The graph's arguments are those values that are nodes."""
+    def trace(self, arguments: Sequence[Argument], shapes: Sequence[Shape], *, is_call: bool) -> Graph:
+        """The graph's arguments are those values that are nodes, and have these shapes."""
 
         def function(*tracers: tracing.Tracer) -> Any:
             remaining = iter(tracers)
@@ -85,23 +96,24 @@ class KernelFunction:
         nodes = [each.value for each in arguments if isinstance(each.value, Node)]
         launcher.set_tracing(True)  # or it would run a kernel that is called on constants, in place of fusing it
         try:
-            return tracing.trace(function, nodes, self.name)
+            return tracing.trace(function, nodes, self.name, shapes, is_call=is_call)
         finally:
             launcher.set_tracing(tracing.state.active)
 
-    def graph_for(self, arguments: Sequence[Argument]) -> Graph:
-        """As `trace`, once for all calls with these types. Each value is a `Node` or a `Static`."""
+    def graph_for(self, arguments: Sequence[Argument], shapes: tuple[Shape, ...]) -> Graph:
+        """As `trace`, once for these types, and for these shapes if it reads one. A value is a `Node` or a `Static`."""
         key = tuple((name, _type_of(x) if isinstance(x, Node) else x, keyword) for name, x, keyword in arguments)
         plain = [each._replace(value=each.value.value) if type(each.value) is Static else each for each in arguments]
 
         def trace() -> Graph:
-            graph = self.trace(plain)
+            graph = self.trace(plain, shapes, is_call=True)
             for each in arguments:
                 if type(each.value) is Static and each.value.state:
                     each.value.state.forget_changes()
             return graph
 
-        return self._graphs.make(key, trace)
+        graph = self._graphs.make(key, trace)
+        return graph if graph.traced_shapes in (None, shapes) else self._graphs.make((key, shapes), trace)
 
     def inline(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """Calls the function inside the kernel that is being traced."""
@@ -133,10 +145,10 @@ def _type_of(node: Node) -> Hashable:
 
 
 def _traced(value: Any) -> Any:
-    """A tracer if `value` is an array. It is a new one, since a kernel never changes its caller's arrays."""
+    """A tracer if `value` is an array."""
     if isinstance(value, list | tuple):
         numeric = (int, float, list, tuple, np.ndarray, np.generic)
         is_array = bool(value) and all(isinstance(x, numeric) for x in value)
     else:
         is_array = not isinstance(value, type) and (hasattr(value, "__array__") or hasattr(value, "__dlpack__"))
-    return tracing.Tracer(tracing.as_tracer(value).node) if is_array else value
+    return tracing.as_tracer(value) if is_array else value

@@ -6,7 +6,7 @@ import functools
 import sys
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from eltc.api import exports, methods
 from eltc.api.call import Call, Options, TargetSpec, split_call, trace_call
@@ -14,14 +14,21 @@ from eltc.api.call_cache import CallCache, specialize
 from eltc.api.exports import Export
 from eltc.api.function import KernelFunction
 from eltc.base.errors import ArgumentError, needs_compiler
+from eltc.base.foreign import wrapper_for
 from eltc.graph import tracing
 from eltc.runtime.launcher import WarmCallable
+from eltc.runtime.outs import as_given
+
+P = ParamSpec("P")
+Rest = ParamSpec("Rest")
+R = TypeVar("R")
 
 
 class Kernel(WarmCallable):
     """Compiles once and runs when called on arrays, and fuses when called inside another kernel."""
 
     __name__: str
+    __wrapped__: Callable[..., Any]
     _function: KernelFunction
 
     def __init__(
@@ -47,10 +54,13 @@ class Kernel(WarmCallable):
     def _call_in_python(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
         if tracing.state.active:
             return self._function.inline(args, kwargs)
+        if wrapper := wrapper_for((*args, *kwargs.values())):
+            return wrapper.call(self, args, kwargs)
         captured = self._function.captured
         captured.check()
         try:
-            return self._calls.call(self, args, kwargs)
+            results = self._calls.call(self, args, kwargs)
+            return as_given(results, kwargs.get("out") if "out" in self._function.call_options else None)
         finally:
             self._set_guards(captured.guards)
 
@@ -88,7 +98,7 @@ class Kernel(WarmCallable):
 
     def with_options(
         self, *, target: TargetSpec | None = None, order: str | None = None, fast: bool | None = None
-    ) -> Kernel:
+    ) -> Self:
         """This kernel with other defaults."""
         changed = object.__new__(type(self))
         changed.__dict__.update(self.__dict__)
@@ -126,6 +136,31 @@ class Kernel(WarmCallable):
         return f"<eltc kernel {self.__name__}({', '.join(self.__signature__.parameters)})>"
 
 
+if TYPE_CHECKING:
+
+    class TypedKernel(Kernel, Generic[P, R]):
+        """What `jit` gives, for type checkers alone: a kernel that keeps its function's parameters."""
+
+        # A ParamSpec takes no further keywords, so a call with an option is checked only for that.
+        @overload
+        def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+        @overload
+        def __call__(self, *args: Any, out: Any, **kwargs: Any) -> R: ...
+        @overload
+        def __call__(self, *args: Any, target: TargetSpec | None, **kwargs: Any) -> R: ...
+        @overload
+        def __call__(self, *args: Any, order: str | None, **kwargs: Any) -> R: ...
+        def __call__(self, *args: Any, **kwargs: Any) -> R: ...
+
+        @overload
+        def __get__(self, instance: None, owner: Any = None) -> Self: ...
+        @overload
+        def __get__(
+            self: TypedKernel[Concatenate[Any, Rest], R], instance: object, owner: Any = None
+        ) -> TypedKernel[Rest, R]: ...
+        def __get__(self, instance: Any, owner: Any = None) -> Any: ...
+
+
 def _unpickle(kind: type[Kernel], function: KernelFunction, options: Options) -> Kernel:
     kernel = object.__new__(kind)
     kernel._assemble(function, options)
@@ -134,14 +169,14 @@ def _unpickle(kind: type[Kernel], function: KernelFunction, options: Options) ->
 
 @overload
 def jit(
-    function: Callable[..., Any],
+    function: Callable[P, R],
     /,
     *,
     target: TargetSpec | None = None,
     order: str = "K",
     fast: bool = False,
     static: str | Iterable[str] = (),
-) -> Kernel: ...
+) -> TypedKernel[P, R]: ...
 @overload
 def jit(
     *,
@@ -149,7 +184,7 @@ def jit(
     order: str = "K",
     fast: bool = False,
     static: str | Iterable[str] = (),
-) -> Callable[[Callable[..., Any]], Kernel]: ...
+) -> Callable[[Callable[P, R]], TypedKernel[P, R]]: ...
 def jit(
     function: Callable[..., Any] | None = None,
     /,
@@ -159,7 +194,7 @@ def jit(
     fast: bool = False,
     static: str | Iterable[str] = (),
 ) -> Any:
-    """Makes a kernel of an elementwise function.
+    """Makes a kernel of a function of arrays.
 
     `fast=True` allows fused multiply-add and multiplying by a reciprocal. `static` names the parameters
     whose values are compiled in.

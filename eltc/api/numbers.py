@@ -35,12 +35,12 @@ class Numbers:
         ]
         # The positions of the arguments that Python computes other numbers from.
         self.computed_from = {position[x] for node in self._nodes for x in node.inputs if x.is_argument}
-        self._last: tuple[list[Any], list[Any]] = ([None] * len(self._positions), [])
+        self._last: tuple[list[Any], list[Any]] | None = None
 
     def arrays(self, values: Sequence[Any]) -> list[Any]:
         numbers = [*map(values.__getitem__, self._positions)]
-        last, arrays = self._last
-        if not all(map(operator.is_, numbers, last)):
+        last, arrays = self._last or (None, [])
+        if last is None or not all(map(operator.is_, numbers, last)):
             known = reference.evaluate_nodes(self._nodes, dict(zip(self._arguments, numbers)), self._wanted)
             remaining = iter(known)
             fitted = ([weak.fit(next(remaining), *slot[1:]) for slot in slots] for slots in self._buffers)

@@ -18,6 +18,8 @@ from eltc.base.errors import ArgumentError, DTypeError
 from eltc.graph import tracing
 from eltc.ops.quantization import CODES, checked_type, dequantize, quantize
 
+_OPTIONS = ("axis", "block_size", "reciprocal", "precision", "rounding", "qmin", "qmax")
+
 
 @dataclass(frozen=True, eq=False)
 class Quant(CompileTimeValue):
@@ -27,10 +29,13 @@ class Quant(CompileTimeValue):
     zero_point: Any = 0
     dtype: Any = None
     _: KW_ONLY
-    axis: int | None = None
-    block_size: int | None = None
+    axis: int | tuple[int, ...] | None = None
+    block_size: int | tuple[int, ...] | None = None
     reciprocal: bool = False
     precision: Any = None
+    rounding: str = "even"
+    qmin: Any = None
+    qmax: Any = None
 
     def __post_init__(self) -> None:
         scale, zero_point = _frozen(self.scale, "Quant, scale"), _frozen(self.zero_point, "Quant, zero_point")
@@ -100,7 +105,7 @@ def quantized(
         results = [y if activation is None else activation(y) for y in results]
         for i, q in enumerate(outputs):
             if q is not None:
-                options = {key: getattr(q, key) for key in ("axis", "block_size", "reciprocal", "precision")}
+                options = {key: getattr(q, key) for key in _OPTIONS}
                 results[i] = quantize(results[i], next(parameters), next(parameters), q.dtype, **options)
         return tuple(results) if isinstance(returned, tuple | list) else results[0]
 

@@ -22,14 +22,16 @@ F16, F32, F64 = (np.dtype(f"float{width}") for width in (16, 32, 64))
 BF16: DType = np.dtype(ml_dtypes.bfloat16)
 I4, U4, I2, U2 = SUB_BYTE = tuple(np.dtype(getattr(ml_dtypes, n)) for n in ("int4", "uint4", "int2", "uint2"))
 E4M3, E5M2 = FLOAT8 = (np.dtype(ml_dtypes.float8_e4m3fn), np.dtype(ml_dtypes.float8_e5m2))
+E2M1, E8M0 = np.dtype(ml_dtypes.float4_e2m1fn), np.dtype(ml_dtypes.float8_e8m0fnu)
 
 INTEGERS = (*SIGNED, *UNSIGNED)
 HALVES = (F16, BF16)
 FLOATS = (*HALVES, F32, F64)
 NUMBERS = (*INTEGERS, *FLOATS)
 ARITHMETIC = (BOOL, *NUMBERS)
+MINIFLOATS = (*FLOAT8, E2M1)  # those with a sign, which serve as codes; E8M0 is only a power of two, for scales
 # Held one per byte, and only for storage: no arithmetic is defined on them.
-NARROW = (*SUB_BYTE, *FLOAT8)
+NARROW = (*SUB_BYTE, *MINIFLOATS, E8M0)
 ALL = (*ARITHMETIC, *NARROW)
 
 _CANONICAL = {dtype: dtype for dtype in ALL}
@@ -37,10 +39,13 @@ _CANONICAL = {dtype: dtype for dtype in ALL}
 
 def canonical(spec: Any, what: str = "dtype") -> DType:
     """The native-endian eltc type that `spec` names. `what` says in an error whose type it is."""
+    dtype = BOOL
     try:
         dtype = np.dtype(object if spec is None else spec)  # NumPy takes None for float64
         return _CANONICAL[dtype if dtype.isnative else dtype.newbyteorder("=")]
     except (TypeError, ValueError, KeyError, SyntaxError):
+        if dtype.kind == "c":
+            raise DTypeError(f"{what}: it is {dtype}, but eltc has no complex numbers; use .real and .imag") from None
         raise DTypeError(f"{what}: {spec} is not a supported type; accepted: {names(ALL)}") from None
 
 
@@ -49,7 +54,7 @@ def names(types: Iterable[OperandType]) -> str:
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype in FLOATS or dtype in FLOAT8
+    return dtype in (*FLOATS, *MINIFLOATS, E8M0)
 
 
 def is_integer(dtype: DType) -> bool:
@@ -68,7 +73,7 @@ def integer_range(dtype: DType) -> tuple[int, int]:
 
 def bit_width(dtype: DType) -> int:
     """The bits that carry the value: 4 for int4, although it is stored in a byte."""
-    return int(ml_dtypes.iinfo(dtype).bits) if dtype in SUB_BYTE else 8 * dtype.itemsize
+    return 4 if dtype in (I4, U4, E2M1) else 2 if dtype in (I2, U2) else 8 * dtype.itemsize
 
 
 def signed_like(dtype: DType) -> DType:

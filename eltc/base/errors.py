@@ -5,6 +5,9 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
+
+_NOT_THE_USERS = ("eltc", "contextlib", "numpy", "scipy")
 
 
 class Error(Exception):
@@ -25,6 +28,10 @@ class DTypeError(Error, TypeError):
 
 class TraceError(Error):
     """A function did something that a kernel cannot express."""
+
+
+class NeedsValues(TraceError):
+    """NumPy, or Python, asked for the value of something that is traced."""
 
 
 class TargetError(Error):
@@ -54,7 +61,7 @@ class SemanticsWarning(UserWarning):
 def warn(message: str, category: type[Warning] = SemanticsWarning) -> None:
     """Warns at the innermost line outside eltc, so that Python's default filter shows it once for each such line."""
     stack = traceback.walk_stack(inspect.currentframe())
-    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in stack)
+    packages = (_package(frame) for frame, _ in stack)
     level = next((level for level, package in enumerate(packages, 1) if package not in ("eltc", "contextlib")), 1)
     warnings.warn(message, category, stacklevel=level)
 
@@ -69,3 +76,20 @@ def needs_compiler() -> Iterator[None]:
             f"compiling needs {error.name}, but only eltc's runtime is installed; "
             "pip install eltc's wheel with its dependencies, or load an artifact that was built elsewhere"
         ) from None
+
+
+@contextmanager
+def at_the_users_line() -> Iterator[None]:
+    """Adds to an error's message the innermost line of the user's own code that led to it."""
+    try:
+        yield
+    except Error as error:
+        frames = [(f, line) for f, line in traceback.walk_tb(error.__traceback__) if _package(f) not in _NOT_THE_USERS]
+        if frames and "\n  at " not in str(error):  # as from a kernel inside this one
+            ((file, line, _, text),) = traceback.StackSummary.extract(frames[-1:])
+            error.args = (f"{error}\n  at {file}:{line}" + f": {text}" * bool(text),)
+        raise
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__", "")).partition(".")[0]

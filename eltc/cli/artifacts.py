@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from eltc.cli.model_regions import show_regions
 from eltc.cli.output import json_option, print_json
 from eltc.runtime import artifact
 from eltc.runtime.artifact import Artifact
@@ -48,10 +49,12 @@ def _text(path: Path, build: Artifact) -> str:
 @click.argument("path", type=click.Path(path_type=Path))
 @json_option
 def inspect(path: Path, as_json: bool) -> None:
-    """Show an artifact's functions, target and versions.
+    """Show an artifact's functions, target and versions, or the parts of a model that eltc can fuse.
 
-    PATH is a .vmfb file, or a folder of them.
+    PATH is a .vmfb file, a folder of them, or an .onnx file.
     """
+    if path.suffix.lower() == ".onnx" and not path.is_dir():
+        return show_regions(path, as_json)
     files = artifact.files_at(path)
     builds = [artifact.read(file) for file in files]
     if as_json:

@@ -30,11 +30,14 @@ def _arguments(op: Op, dtype: DType) -> tuple[list[str], dict[str, Any]]:
         # Not "float" and "int", which are 64-bit types that mobile GPUs lack.
         "quantize": ([array, "float32[]", "int8[]"], {}),
         "dequantize": ([array, "float32[]", f"{dtype}[]"], {}),
+        "dynamic_quantize": ([matrix], {"axis": 0}),
         "transpose": ([matrix], {}),
         "relayout": ([f"{dtype}[n,h,w,c]"], {"source": "NHWC", "destination": "NCHW"}),
-        "pack": ([matrix], {"container": "uint8" if dtype in dtypes.SUB_BYTE else "uint32"}),
+        "pack": ([matrix], {"container": "uint8" if dtypes.bit_width(dtype) < 8 else "uint32"}),
         "unpack": ([matrix], {"dtype": "int4" if dtypes.is_signed(dtype) else "uint4"}),
     }
+    if op.family == "reduction":
+        return [matrix], {"axis": -1}
     parameters = inspect.signature(op.function).parameters.values()
     count = sum(_NARY_INPUTS if p.kind is p.VAR_POSITIONAL else p.default is p.empty for p in parameters)
     return special.get(op.name, ([array] * count, {}))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import keyword
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -110,9 +111,15 @@ def _expression_export(text: str, args: Sequence[str], name: str | None) -> Expo
     return Kernel(expression).export(*signatures.values(), name=name)
 
 
-def _onnx_exports(file: Path, inputs: list[str], outputs: list[str]) -> list[Export]:
+@contextlib.contextmanager
+def needs_onnx(file: Path) -> Iterator[None]:
     try:
-        from eltc.onnx import exports
+        yield
     except ImportError as error:
         raise click.ClickException(f"reading {file} needs: pip install onnx ({error})") from None
+
+
+def _onnx_exports(file: Path, inputs: list[str], outputs: list[str]) -> list[Export]:
+    with needs_onnx(file):
+        from eltc.onnx import exports
     return exports(file, inputs=inputs or None, outputs=outputs or None)

@@ -1,9 +1,9 @@
-"""Other ways to write or call a kernel: expression strings, ONNX models and Dask arrays."""
+"""Other ways to write or call a kernel: expression strings, ONNX models, Dask, xarray and PyTorch."""
 
 from typing import Any
 
-from eltc.base.foreign import FRONT_ENDS, FrontEnd
-from eltc.frontends.recognition import is_lazy
+from eltc.base.foreign import FRONT_ENDS, WRAPPERS, FrontEnd, Wrapper
+from eltc.frontends.recognition import has_named_dimensions, is_lazy
 
 
 def _call_on_dask_arrays(call: Any) -> Any:
@@ -12,4 +12,11 @@ def _call_on_dask_arrays(call: Any) -> Any:
     return lazy_call(call)
 
 
+def _call_on_data_arrays(*call: Any) -> Any:
+    from eltc.frontends.xarray import call_by_name
+
+    return call_by_name(*call)
+
+
 FRONT_ENDS.append(FrontEnd(is_lazy, _call_on_dask_arrays))
+WRAPPERS.append(Wrapper(has_named_dimensions, _call_on_data_arrays))

@@ -16,8 +16,10 @@ from fractions import Fraction
 from typing import Any, TypeAlias
 
 import dask.array as da
+import dask.config
 import numpy as np
 from dask.base import tokenize
+from dask.utils import parse_bytes
 
 from eltc.api.call import Call, Options
 from eltc.api.kernel import Kernel
@@ -28,8 +30,9 @@ from eltc.base.process import Cache
 from eltc.base.traversal import post_order
 from eltc.frontends.recognition import is_lazy
 from eltc.graph import serialization
+from eltc.graph.geometry import REDUCED, Join
 from eltc.graph.nodes import Graph, Node
-from eltc.ops.layout import with_slices
+from eltc.ops.indexing import with_slices
 from eltc.runtime.device_array import DeviceArray
 
 _Axis: TypeAlias = tuple[Node, int]
@@ -46,6 +49,7 @@ def lazy_call(call: Call) -> Any:
     given |= _views_by_dask(graph, given)
     nodes = _needed(graph.results, given)
     cuts = _cuts(nodes, given, shapes)
+    _check_reduced_chunks(call.name, {node: given[node] for node in nodes if is_lazy(given.get(node))}, cuts)
     for node in nodes:  # a captured array that is cut becomes an operand
         if node.constant is not None and any(len(cuts[node, i].chunks) > 1 for i in range(node.ndim)):
             given[node] = node.constant
@@ -75,6 +79,20 @@ def _check(call: Call) -> None:
             raise ShapeError(f"{where}: its shape is {operand.shape}; call .compute_chunk_sizes() on it")
 
 
+def _check_reduced_chunks(name: str, arrays: Mapping[Node, Any], cuts: Mapping[_Axis, _Cut]) -> None:
+    """A task takes a reduced axis whole, which keeps the order of a sum. Chunks are joined only while that is cheap."""
+    limit = parse_bytes(dask.config.get("array.chunk-size"))
+    for node, x in arrays.items():
+        axes = [axis for axis in range(x.ndim) if cuts[node, axis].is_reduced and x.numblocks[axis] > 1]
+        nbytes = x.itemsize * math.prod(max(cuts[node, axis].chunks) for axis in range(x.ndim))
+        if axes and nbytes > limit:
+            joined = {axis: -1 if axis in axes else "auto" for axis in range(x.ndim)}
+            raise ShapeError(
+                f"{name}, {node.label}: axis {axes[0]} is reduced, and joining its chunks would take {nbytes:,} bytes; "
+                f"pass {node.label}.rechunk({joined})"
+            )
+
+
 def _needed(results: Sequence[Node], given: Mapping[Node, Any]) -> list[Node]:
     return post_order(results, lambda node: () if node in given else node.inputs)
 
@@ -87,7 +105,7 @@ def _views_by_dask(graph: Graph, given: Mapping[Node, Any]) -> dict[Node, Any]:
     uses = Counter(operand for node in graph.nodes for operand in node.inputs)
     views = {node: x for node, x in given.items() if is_lazy(x)}
     for node in graph.nodes:
-        if node.op is None or (x := views.get(node.inputs[0])) is None:
+        if node.op is None or not node.inputs or (x := views.get(node.inputs[0])) is None:
             continue
         if node.op.name == "transpose" and uses[node.inputs[0]] > 1:
             views[node] = x.transpose(node.attrs["axes"])
@@ -109,6 +127,7 @@ def _within(item: int | slice, length: int) -> int | slice:
 class _Cut:
     track: int
     chunks: tuple[int, ...]
+    is_reduced: bool
 
 
 @dataclass
@@ -117,18 +136,28 @@ class _Links:
 
     neighbours: dict[_Axis, list[tuple[_Axis, Fraction]]] = field(default_factory=lambda: defaultdict(list))
     whole: set[_Axis] = field(default_factory=set)
+    reduced: set[_Axis] = field(default_factory=set)
 
     def add(self, node: Node, shapes: _Shapes) -> None:
         assert node.op is not None
         axes = {f"i{axis}": axis for axis in range(node.ndim)}
         operands = [shapes[operand] for operand in node.inputs]
-        sources = node.op.geometry.sources(tuple(map(symbolic.symbol, axes)), operands, node.attrs)
+        geometry, counters = node.op.geometry, tuple(map(symbolic.symbol, axes))
+        sources = geometry.sources(counters, operands, node.attrs)
+        if geometry.names_sizes:
+            choices = geometry.choices(counters, operands, node.attrs) if isinstance(geometry, Join) else []
+            tested = symbolic.symbols(*sources.positions, *(test for choice in choices for test in choice.tests))
+            self.whole.update((node, axes[name]) for name in tested)
+            self.whole.update((node, axis) for axis, n in enumerate(node.attrs.get("shape", ())) if n is not None)
+            self.whole.update((node.inputs[0], axis) for axis in node.attrs.get("axes", ()))
+            self.whole.update((node, axis) for axis in range(node.ndim) if any(0 in shape for shape in operands))
         # Where several elements of an operand make a word, the first says where the word is.
         for position, index in dict(reversed(sources.elements)).items():
             for axis, (source, length) in enumerate(zip(index, operands[position])):
                 theirs = node.inputs[position], axis
-                own = [(node, axes[name]) for name in symbolic.symbols(source)]
+                own = [(node, axes[name]) for name in symbolic.symbols(source) if name in axes]
                 span = _span(source, length, shapes[node][own[0][1]]) if len(own) == 1 else None
+                self.reduced.update([theirs] if source == REDUCED else [])
                 if span is None:
                     self.whole.update([theirs, *own])
                 else:
@@ -172,9 +201,11 @@ def _cuts(nodes: Sequence[Node], given: Mapping[Node, Any], shapes: _Shapes) -> 
         if axis not in cuts:
             spans, can_cut = links.track(axis)
             places = _places(spans, given, shapes) if can_cut else []
+            is_reduced = not links.reduced.isdisjoint(spans)
             for (node, i), span in spans.items():
                 edges = [0, *(int(place / span) for place in places), shapes[node][i]]
-                cuts[node, i] = _Cut(number, tuple(end - start for start, end in itertools.pairwise(edges)))
+                chunks = tuple(end - start for start, end in itertools.pairwise(edges))
+                cuts[node, i] = _Cut(number, chunks, is_reduced)
     return cuts
 
 

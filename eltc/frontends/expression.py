@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import collections
+import difflib
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -12,10 +14,10 @@ import numpy as np
 
 from eltc.api.arguments import Parameters
 from eltc.api.kernel import Kernel
-from eltc.base import dtypes, limits, python_numbers
+from eltc.base import limits, python_numbers
 from eltc.base.errors import ArgumentError
 from eltc.base.traversal import post_order
-from eltc.graph.tracing import as_tracer
+from eltc.graph.tracing import FUNCTIONS, as_tracer
 from eltc.ops import OPS
 
 _OPERATORS: dict[type[ast.AST], str] = {
@@ -58,36 +60,41 @@ _ADVICE: dict[type[ast.AST], str] = {
     ast.IfExp: "write where(condition, a, b)",
     ast.Attribute: 'call functions by their bare names, as in sin(x) or astype(x, "float32")',
     ast.Subscript: "index the array before you pass it",
-    ast.Constant: "eltc has only bools, integers and real floats",
+    ast.Constant: "eltc has only bools, integers and real floats, and no complex numbers",
 }
 _ACCEPTED = "accepted: variables, numbers, elementwise operators and calls of the ops that `eltc ops` lists"
 _MAX_CONSTANT_BITS = 4096  # past every type's range, and small enough for any arithmetic to be instant
 _MAX_QUOTED = 60
+_SCOPES = ("local_dict", "global_dict")  # numexpr's names
 
 
-def _round(x: Any) -> Any:
-    return x if dtypes.is_integer(as_tracer(x).dtype) else OPS["rint"].function(x)
+def _reduction(name: str) -> Callable[..., Any]:
+    def reduce(x: Any, axis: Any = None) -> Any:
+        if not isinstance(axis, int | tuple | None):
+            raise ArgumentError(f"expression: {name}() takes an axis; for two arrays, write {_REDUCTIONS[name]}(a, b)")
+        return OPS[name].function(x, axis)
+
+    return reduce
 
 
-def _filled(value: int) -> Callable[[Any], Any]:
-    return lambda x: OPS["where"].function(x, *[np.array(value, as_tracer(x).dtype)] * 2)
-
-
-_NUMEXPR_FUNCTIONS = {"round": _round, "ones_like": _filled(1), "imag": _filled(0)}
+@functools.cache
+def _functions() -> dict[str, Callable[..., Any]]:
+    ops = (op for op in OPS.values() if op.traits.public or (hasattr(np, op.name) and op.family == "ufunc"))
+    return {
+        **{op.name: op.function for op in ops if op.name != "dynamic_quantize"},
+        **{name: _reduction(name) for name in _REDUCTIONS},
+        "round": lambda x: FUNCTIONS["round"](as_tracer(x)),
+        "ones_like": lambda x: FUNCTIONS["ones_like"](as_tracer(x)),
+        "imag": lambda x: FUNCTIONS["imag"](as_tracer(x)),
+    }
 
 
 def _function(name: str) -> Callable[..., Any]:
-    known = {op.name: op.function for op in OPS.values() if op.traits.public} | _NUMEXPR_FUNCTIONS
-    if function := known.get(_ALIASES.get(name, name)):
+    if function := _functions().get(_ALIASES.get(name, name)):
         return function
-    if name in _REDUCTIONS:
-        raise ArgumentError(
-            f"expression: {name}() is a reduction, which is not elementwise; "
-            f"to combine several arrays, write {_REDUCTIONS[name]}(a, b)"
-        )
-    import difflib
-
-    close = difflib.get_close_matches(name, known, n=3)
+    if name == "complex":
+        raise ArgumentError("expression: eltc has no complex numbers; compute the two parts by themselves")
+    close = difflib.get_close_matches(name, _functions(), n=3)
     hint = f" (the nearest: {', '.join(close)})" if close else ""
     raise ArgumentError(f"expression: there is no function {_short(name)!r}{hint}; `eltc ops` lists them all")
 
@@ -213,24 +220,24 @@ def _kernels(text: str) -> tuple[tuple[str, ...], Kernel, Kernel]:
 def evaluate(expr: str, variables: Mapping[str, Any] | None = None, /, **names: Any) -> Any:
     """Computes an expression such as "clip(a*b + c, 0, 6)" in one kernel.
 
-    Its variables come from the keywords or from the mapping `variables`. The keywords `out`, `target`,
-    `order` and `fast` are options, unless the expression has a variable of that name.
+    Its variables come from the keywords, or else from `variables`, `local_dict` or `global_dict`: each a mapping, a
+    DataFrame or a Dataset. The last two keywords, `out`, `target`, `order` and `fast` are options, unless the
+    expression has a variable of that name.
     """
     if not isinstance(expr, str):
         raise ArgumentError(f"evaluate: the expression is a {type(expr).__name__}; accepted: a string")
-    if variables is None:
-        variables = {}
-    elif not hasattr(variables, "keys"):  # which lets a data frame in
-        raise ArgumentError(
-            f"evaluate: variables is a {type(variables).__name__}; accepted: a mapping from name to value"
-        )
     used, exact, fast = _kernels(expr)
-    if missing := [name for name in used if name not in names and name not in variables]:
+    scopes = {"variables": variables} | {name: names.get(name) for name in _SCOPES if name not in used}
+    for name, scope in scopes.items():
+        if scope is not None and not hasattr(scope, "keys"):  # which lets a data frame in
+            raise ArgumentError(f"evaluate: {name} is a {type(scope).__name__}; accepted: a mapping from name to value")
+    found = collections.ChainMap(*(scope for scope in scopes.values() if scope is not None))  # type: ignore[arg-type]
+    if missing := [name for name in used if name not in names and name not in found]:
         raise ArgumentError(
             f"evaluate: there is no value for {_short(', '.join(missing))}; pass each variable by keyword "
             "or in a mapping, since none is taken from the caller"
         )
-    values = [names.pop(name) if name in names else variables[name] for name in used]
+    values = [names.pop(name) if name in names else found[name] for name in used]
     if "dtype" in names:
         raise ArgumentError('evaluate: there is no option dtype; write astype(x, "float64") in the expression')
     options = {name: names[name] for name in ("out", "target", "order") if name in names}

@@ -1,17 +1,19 @@
 """The immutable typed graph that tracing builds.
 
-A graph knows types and ranks but no sizes, so one trace serves every shape.
+A graph knows types and ranks but no sizes, so one trace serves every shape, unless the function reads one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from eltc.base import dtypes
 from eltc.base.dtypes import DType, OperandType
+from eltc.base.errors import TraceError
 from eltc.base.symbolic import Condition, Shape
+from eltc.base.traversal import post_order
 from eltc.base.weak import Fit
 from eltc.graph.geometry import Attrs, ShapeChecker
 from eltc.graph.op import Op, Typing
@@ -63,17 +65,37 @@ class Graph:
     nodes: tuple[Node, ...]  # all that the results depend on, each after its inputs
     results: tuple[Node, ...]
     returns_tuple: bool
+    traced_shapes: tuple[Shape, ...] | None = None  # if the function read a shape, the only ones that this serves
 
-    def shapes(self, argument_shapes: Sequence[Shape]) -> tuple[dict[Node, Shape], list[Condition]]:
+    def shapes(self, argument_shapes: Sequence[Shape]) -> tuple[Shapes, list[Condition]]:
         """The shape of every node, and what remains to be checked about dynamic sizes."""
-        shapes = dict(zip(self.arguments, argument_shapes))
-        conditions: list[Condition] = []
-        for node in self.nodes:
-            if node.op is not None:
-                operands = [shapes[operand] for operand in node.inputs]
-                names = [operand.name_at(position) for position, operand in enumerate(node.inputs)]
-                check = ShapeChecker(node.label, names, operands, conditions)
-                shapes[node] = node.op.geometry.shape(operands, node.attrs, check)
+        shapes = Shapes(zip(self.arguments, argument_shapes))
+        shapes.infer(self.nodes)
+        return shapes, shapes.conditions
+
+
+class Shapes(dict[Node, Shape]):
+    """It starts with the shapes of arguments, and works out that of any other node when it is asked."""
+
+    def __init__(self, known: Iterable[tuple[Node, Shape]]):
+        super().__init__(known)
+        self.conditions: list[Condition] = []
+
+    def __missing__(self, node: Node) -> Shape:
+        if node.is_argument:
+            raise TraceError(f"{node.label} is a traced array from another call; pass it as an argument")
+        self.infer(post_order([node], lambda x: () if x in self else x.inputs))
+        return self[node]
+
+    def checker(self, node: Node) -> ShapeChecker:
+        names = [operand.name_at(position) for position, operand in enumerate(node.inputs)]
+        return ShapeChecker(node.label, names, [self[operand] for operand in node.inputs], self.conditions)
+
+    def infer(self, nodes: Iterable[Node]) -> None:
+        """Each comes after its inputs."""
+        for node in nodes:
+            if node.op is not None and node not in self:
+                operands = [self[operand] for operand in node.inputs]
+                self[node] = node.op.geometry.shape(operands, node.attrs, self.checker(node))
             elif node.constant is not None:
-                shapes[node] = node.constant.shape if node.ndim else ()
-        return shapes, conditions
+                self[node] = node.constant.shape if node.ndim else ()

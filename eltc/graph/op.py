@@ -34,10 +34,13 @@ class Traits(NamedTuple):
     public: bool = True  # it is a function of eltc, and not only syntax such as `x[key]`
     ufunc_names: tuple[str, ...] = ()  # in NumPy or SciPy, where they differ from the op's name
     only_moves: bool = False  # it rearranges elements, so it becomes part of an address
+    reduces: bool = False  # the plan gives it loops of its own, and it has no lowering
+    is_size: bool = False  # its value is a length, which may pass 32 bits, and which is never compiled in
     # The order of the result in memory: its operands', the one that is cheapest to write, or C order.
     result_order: Literal["inherited", "free", "C"] = "inherited"
     # What it rounds, which `fast=True` or an inexact operand may move: its result, or a value before a conversion.
     rounds: Literal["nothing", "result", "operand"] = "nothing"
+    clears_sign: bool = False  # of every result, a NaN too
     any_zero_sign: bool = False  # between 0.0 and -0.0 it may give either
     on_python_bool: Callable[[Any], Any] | None = None  # converts such an operand, if all are Python numbers
     int_exponent: int | None = None  # the operand that makes a float of Python ints when it is negative
@@ -52,8 +55,8 @@ class Op:
     family: str
     function: Callable[..., Any]  # the public function, as it runs inside a trace
     rule: Rule
-    # Both are None for an op whose `function` only calls other ops. Each gets the operands, converted to
-    # the types of the `Typing`, and the attributes as keywords.
+    # Each gets the operands, converted to the types of the `Typing`, and the attributes as keywords. Both are None for
+    # an op whose `function` only calls other ops. One that moves data has no lowering, and a join's gets one part.
     lower: Callable[..., Value] | None = None
     reference: Callable[..., Any] | None = None
     ulp: float = 0  # the error bound; 0 means NumPy's bits

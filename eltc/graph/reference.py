@@ -68,4 +68,4 @@ def _operand(node: Node, position: int, value: Any) -> Any:
         return value  # NumPy compares with a Python int of any size
     if node.inputs[position].number:
         return weak.fit(value, dtype, how, where)
-    return value.astype(dtype, copy=False)
+    return np.asarray(value).astype(dtype, copy=False)

@@ -1,4 +1,4 @@
-"""A graph as plain data, in terms of the public ops, so that any later release can trace it again."""
+"""A graph as plain data, in terms of ops whose meaning never changes, so that any later release can trace it again."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eltc.base import dtypes
+from eltc.base import dtypes, symbolic
 from eltc.graph import tracing
 from eltc.graph.nodes import Graph, Node
 from eltc.graph.op import OPS
@@ -29,7 +29,7 @@ def to_data(graph: Graph) -> dict[str, Any]:
 def _step(node: Node, numbers: Mapping[Node, int]) -> dict[str, Any]:
     if node.op is not None:
         parameters = inspect.signature(node.op.function).parameters  # other attributes follow from these
-        options = {name: value for name, value in node.attrs.items() if name in parameters}
+        options = {name: _plain(value) for name, value in node.attrs.items() if name in parameters}
         return {"op": node.op.name, "inputs": [numbers[x] for x in node.inputs], "options": options}
     if node.weak:  # as text, since JSON has neither infinities nor, in most readers, large integers
         return {"int": hex(node.constant)} if node.dtype == dtypes.I64 else {"float": node.constant.hex()}
@@ -39,6 +39,18 @@ def _step(node: Node, numbers: Mapping[Node, int]) -> dict[str, Any]:
         "shape": array.shape,
         "base64": base64.b64encode(array.tobytes()).decode(),
     }
+
+
+def _plain(option: Any) -> Any:
+    if isinstance(option, symbolic.Expr):
+        return {"size": symbolic.to_json(option)}
+    return tuple(map(_plain, option)) if isinstance(option, tuple) else option
+
+
+def _restored(option: Any) -> Any:
+    if isinstance(option, dict):
+        return symbolic.from_json(option["size"])
+    return tuple(map(_restored, option)) if isinstance(option, tuple | list) else option
 
 
 def as_function(data: Mapping[str, Any]) -> Callable[..., Any]:
@@ -57,7 +69,8 @@ def as_function(data: Mapping[str, Any]) -> Callable[..., Any]:
 def _value(step: Mapping[str, Any], values: Sequence[tracing.Tracer]) -> Any:
     if "op" in step:
         op = OPS[step["op"]]
-        return op.function(*(values[number] for number in step["inputs"]), **op.traits.restore_options(step["options"]))
+        options = op.traits.restore_options({name: _restored(value) for name, value in step["options"].items()})
+        return op.function(*(values[number] for number in step["inputs"]), **options)
     if "base64" in step:
         return np.frombuffer(base64.b64decode(step["base64"]), dtypes.canonical(step["dtype"])).reshape(step["shape"])
     return int(step["int"], 16) if "int" in step else float.fromhex(step["float"])

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import functools
+import math
+import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
@@ -12,9 +16,12 @@ import numpy as np
 from eltc.base import dtypes, limits
 from eltc.base.arrays import as_array, python_number
 from eltc.base.dtypes import DType
-from eltc.base.errors import ArgumentError, DTypeError, ShapeError, TraceError
+from eltc.base.errors import ArgumentError, DTypeError, NeedsValues, ShapeError, TraceError
+from eltc.base.symbolic import Shape
 from eltc.base.traversal import post_order
-from eltc.graph.nodes import Graph, Node
+from eltc.graph.cells import Cell
+from eltc.graph.lengths import Length, NamedLength, Varying, length_of
+from eltc.graph.nodes import Graph, Node, Shapes
 from eltc.graph.op import OPS
 
 
@@ -22,13 +29,16 @@ class _State(threading.local):
     active = False
     ops = 0
     label: str | None = None
+    shapes: Shapes | None = None
+    reads_shapes = False
+    is_call = False  # and not an export, so that the next call may have other lengths
 
 
 state = _State()
 
-_FUNCTIONS: dict[Any, str] = {np.where: "where", np.clip: "clip", np.transpose: "transpose"}
-_REDUCTIONS = ("sum", "prod", "mean", "std", "var", "min", "max", "any", "all", "argmin", "argmax", "cumsum")
-_USE_NARY = "reduce outside the kernel; to combine several arrays, use eltc.add_n, mean_n, max_n or min_n"
+# NumPy's functions and an array's methods that work inside a kernel, by name. `eltc.ops.numpy_api` fills them.
+FUNCTIONS: dict[str, Callable[..., Any]] = {}
+METHODS: dict[str, Callable[..., Any]] = {}
 
 
 def _call(name: str, *args: Any, **kwargs: Any) -> Tracer:
@@ -51,7 +61,7 @@ def _operators(name: str) -> tuple[Callable[[Tracer, Any], Tracer], ...]:
             raise ShapeError(f"{name}: an in-place operator cannot store rank {result.ndim} in rank {self.ndim}")
         if not np.can_cast(result.dtype, self.dtype, "same_kind"):
             raise DTypeError(f"{name}: an in-place operator cannot store {result.dtype} in {self.dtype}")
-        self.node = (result if result.dtype == self.dtype else result.astype(self.dtype)).node
+        self.cell.replace((result if result.dtype == self.dtype else result.astype(self.dtype)).node)
         return self
 
     return _forward(name), lambda self, other: _call(name, other, self), augmented
@@ -60,10 +70,10 @@ def _operators(name: str) -> tuple[Callable[[Tracer, Any], Tracer], ...]:
 class Tracer:
     """Stands for an array while a function is traced."""
 
-    __slots__ = ("node",)
+    __slots__ = ("cell",)
 
-    def __init__(self, node: Node):
-        self.node = node
+    def __init__(self, value: Node | Cell):
+        self.cell = value if isinstance(value, Cell) else Cell(value)
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
@@ -84,25 +94,50 @@ class Tracer:
     __abs__, __invert__ = _forward("abs"), _forward("invert")
 
     @property
+    def node(self) -> Node:
+        return self.cell.read()
+
+    @property
     def dtype(self) -> DType:
-        return self.node.dtype
+        return self.cell.node.dtype
 
     @property
     def ndim(self) -> int:
-        return self.node.ndim
+        return self.cell.node.ndim
 
     @property
-    def T(self) -> Tracer:
-        return self.transpose()
+    def shape(self) -> tuple[Any, ...]:
+        return tuple(Length(size) if state.is_call else length_of(size) for size in shape_of(self))  # type: ignore[arg-type]
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> Any:
+        return FUNCTIONS["transpose"](self)
+
+    @property
+    def mT(self) -> Any:
+        return FUNCTIONS["swapaxes"](self, -1, -2)
+
+    @property
+    def real(self) -> Tracer:
+        return self
+
+    @property
+    def imag(self) -> Any:
+        return FUNCTIONS["imag"](self)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    def __round__(self, decimals: int = 0) -> Any:
+        return FUNCTIONS["round"](self, decimals)
 
     def astype(self, dtype: Any, *, saturate: bool = False, copy: bool = True) -> Tracer:
         return _call("astype", self, dtype, saturate=saturate)
-
-    def clip(self, min: Any = None, max: Any = None) -> Tracer:
-        return _call("clip", self, min, max)
-
-    def transpose(self, *axes: Any) -> Tracer:
-        return _call("transpose", self, axes[0] if len(axes) == 1 and not np.isscalar(axes[0]) else axes or None)
 
     def __divmod__(self, other: Any) -> tuple[Tracer, Tracer]:
         return self // other, self % other
@@ -110,29 +145,31 @@ class Tracer:
     def __rdivmod__(self, other: Any) -> tuple[Tracer, Tracer]:
         return other // self, other % self
 
-    def __getitem__(self, key: Any) -> Tracer:
-        return _call("index", self, key)
+    def __getitem__(self, key: Any) -> Any:
+        return METHODS["__getitem__"](self, key)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **kwargs: Any) -> Tracer:
-        name = next((op.name for op in OPS.values() if ufunc.__name__ in op.traits.ufunc_names), ufunc.__name__)
-        if method != "__call__":
-            raise TraceError(f"{ufunc.__name__}.{method} is not elementwise; {_USE_NARY}")
-        if name not in OPS:
-            raise TraceError(f"eltc has no op for the ufunc {name}; write it with the ops that `eltc ops` lists")
-        if refused := sorted(set(kwargs) - {"dtype"}):
-            raise TraceError(
-                f"{name}: {refused[0]}= does not work inside a kernel; return the value, and select with np.where"
-            )
-        if "dtype" not in kwargs and getattr(np, ufunc.__name__, None) is not ufunc:  # SciPy's has its own types
-            with contextlib.suppress(TypeError):  # the op then says which types it takes
-                kwargs["dtype"] = ufunc.resolve_dtypes((*(as_tracer(x).node.operand_type for x in operands), None))[-1]
-        return _call(name, *operands, **kwargs)
+    def __setitem__(self, key: Any, value: Any) -> None:
+        METHODS["__setitem__"](self, key, value)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Tracer:
-        if function not in _FUNCTIONS or (function is np.where and len(args) != 3) or "out" in kwargs:
-            advice = _USE_NARY if function.__name__ in _REDUCTIONS else "use the ops that `eltc ops` lists"
-            raise TraceError(f"this use of np.{function.__name__} does not work inside a kernel; {advice}")
-        return _call(_FUNCTIONS[function], *args, **{k.removeprefix("a_"): v for k, v in kwargs.items()})
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("len() of unsized object")
+        return operator.index(self.shape[0])
+
+    def __iter__(self) -> Iterator[Tracer]:
+        return (self[i] for i in range(len(self)))
+
+    def __array_ufunc__(self, *args: Any, **kwargs: Any) -> Any:
+        return METHODS["__array_ufunc__"](self, *args, **kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        if name not in FUNCTIONS:
+            METHODS["__refuse__"](f"np.{name}", function.__name__)
+        return FUNCTIONS[name](*args, **kwargs)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        return np
 
     def __bool__(self) -> NoReturn:
         raise TraceError(
@@ -142,45 +179,51 @@ class Tracer:
         )
 
     def _refuse_value(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TraceError(
-            "the values of an argument are not known while a kernel is traced; use eltc's ops or NumPy's "
-            "ufuncs in place of `math` and np.asarray, or name the parameter in jit(static=...)"
+        raise NeedsValues(
+            "the values of an argument are not known while a kernel is traced; write np.sin(x) in place of `math`, "
+            "x.astype(float) in place of float(x), or name the parameter in jit(static=...)"
         )
 
-    def _refuse_size(self) -> NoReturn:
-        raise TraceError("sizes are not known while a kernel is traced; pass the one you need as an argument")
+    __array__ = __float__ = __int__ = __index__ = _refuse_value
 
-    __array__ = __float__ = __int__ = __index__ = __round__ = _refuse_value
-    __len__ = __iter__ = _refuse_size
-
-    def __setitem__(self, key: Any, value: Any) -> NoReturn:
-        raise TraceError("a kernel cannot assign to elements; write eltc.where(mask, value, x)")
-
-    def __matmul__(self, other: Any) -> NoReturn:
-        raise TraceError("a matrix product is not elementwise; compute it outside the kernel")
+    def __matmul__(self, other: Any) -> Any:
+        return METHODS["__matmul__"](self, other)
 
     __rmatmul__ = __matmul__
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("shape", "size"):
-            self._refuse_size()
-        if name in _REDUCTIONS:
-            raise TraceError(f".{name}() is not elementwise; {_USE_NARY}")
+        if name in METHODS:
+            return functools.partial(METHODS[name], self)
         if not name.startswith("_") and hasattr(np.ndarray, name):
-            raise TraceError(f".{name} does not work inside a kernel; use the ops that `eltc ops` lists")
+            METHODS["__refuse__"](f".{name}", name)
         raise AttributeError(f"an array inside a kernel has no attribute {name!r}")
 
     def __repr__(self) -> str:
-        if self.node.weak:
-            return f"<{self.node.label}, a run-time number, unless jit(static=...) names it>"
+        if self.cell.node.weak:
+            return f"<{self.cell.node.label}, a run-time number, unless jit(static=...) names it>"
         return f"<traced {self.dtype} array of rank {self.ndim}>"
+
+
+def shape_of(x: Tracer) -> Shape:
+    """After this, the graph serves only the shapes that it was traced for."""
+    if state.shapes is None:
+        raise TraceError("a traced array was used after its kernel was traced; return it instead")
+    state.reads_shapes |= bool(x.ndim)
+    return state.shapes[x.node] if x.ndim else ()
+
+
+NamedLength.as_operand = lambda size: apply("size", value=size)
 
 
 def as_tracer(value: Any, where: str = "a constant") -> Tracer:
     """`value` itself if it is traced, and otherwise a constant."""
     if isinstance(value, Tracer):
         return value
+    if isinstance(value, NamedLength):
+        return apply("size", value=value.size)
     if (number := python_number(value)) is not None:
+        if isinstance(value, Varying):
+            return apply("size", value=number)
         dtype = dtypes.I64 if isinstance(number, int) else dtypes.F64
         return Tracer(Node(dtype, 0, "a constant", weak=True, number=True, constant=number))
     if value is None or isinstance(value, str):
@@ -233,16 +276,35 @@ def labelled(name: str) -> Iterator[None]:
         state.label = outer
 
 
-def trace(function: Callable[..., Any], arguments: Sequence[Node], name: str) -> Graph:
-    """The graph of `function`, which is called with one tracer for each of `arguments`."""
+@contextlib.contextmanager
+def building(shapes: Shapes | None = None, *, is_call: bool = False) -> Iterator[None]:
+    """Ops can be applied in the block. `shapes` has at least those of the arguments."""
+    saved = dict(vars(state))
+    vars(state).update(active=True, ops=0, label=None, shapes=shapes, reads_shapes=False, is_call=is_call)
+    try:
+        yield
+    finally:
+        vars(state).clear()
+        vars(state).update(saved)
+
+
+def trace(
+    function: Callable[..., Any],
+    arguments: Sequence[Node],
+    name: str,
+    shapes: Sequence[Shape] | None = None,
+    *,
+    is_call: bool = False,
+) -> Graph:
+    """The graph of `function`, which is called with one tracer for each of `arguments`, which have these `shapes`."""
     if len(arguments) > limits.MAX_ARGUMENTS:
         raise ArgumentError(f"{name}: got {len(arguments)} arguments; the limit is {limits.MAX_ARGUMENTS}")
-    saved = state.active, state.ops, state.label
-    state.active, state.ops, state.label = True, 0, None
-    try:
-        returned = function(*map(Tracer, arguments))
-    finally:
-        state.active, state.ops, state.label = saved
+    with building(None if shapes is None else Shapes(zip(arguments, shapes)), is_call=is_call):
+        graph = _graph_of(function(*map(Tracer, arguments)), arguments, name)
+        return dataclasses.replace(graph, traced_shapes=tuple(shapes)) if shapes and state.reads_shapes else graph
+
+
+def _graph_of(returned: Any, arguments: Sequence[Node], name: str) -> Graph:
     returns_tuple = isinstance(returned, tuple | list)
     values = returned if returns_tuple else [returned]
     if not 0 < len(values) <= limits.MAX_RESULTS or any(v is None or isinstance(v, dict | tuple) for v in values):

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from eltc.base.dtypes import DType
 from eltc.base.symbolic import Shape
-from eltc.lowering.forms.dispatches import Dispatch
+from eltc.lowering.forms.dispatches import Dispatch, Fused
 from eltc.lowering.forms.mlir import DispatchCode, Executable
 from eltc.lowering.forms.nests import LoopNest
 from eltc.lowering.forms.steps import Stage
@@ -38,6 +38,11 @@ class Backend(ABC):
 
     @property
     @abstractmethod
+    def works_by_rows(self) -> bool:
+        """Whether one thread reduces a whole row, and takes a block of rows through several nests."""
+
+    @property
+    @abstractmethod
     def features(self) -> Sequence[str]:
         """The optional features that the target has."""
 
@@ -50,15 +55,15 @@ class Backend(ABC):
         """The optional features that code needs to hold this type."""
 
     @abstractmethod
-    def schedule(self, nest: LoopNest, extents: Shape, stage: Stage) -> list[Dispatch]:
-        """The dispatches for `nest`. They use `extents` and `stage`, which are the nest's with symbolic sizes."""
+    def schedule(self, nest: LoopNest, extents: Shape, stage: Stage, *, is_phase: bool) -> list[Dispatch]:
+        """The dispatches for `nest`, or one phase. They use `extents` and `stage`: the nest's, with symbolic sizes."""
 
     @abstractmethod
     def legalize(self, roots: Sequence[Value], uniform: Collection[Value]) -> list[Value]:
         """Rewrites primitives into those that the target has. `uniform` leaves are the same along the inner loop."""
 
     @abstractmethod
-    def emit(self, dispatch: Dispatch) -> Executable: ...
+    def emit(self, dispatch: Dispatch | Fused) -> Executable: ...
 
     @abstractmethod
     def template_options(self) -> object:

@@ -21,7 +21,7 @@ from eltc.ops.quantization import FAMILY, checked_type
 from eltc.scalar.casts import cast
 from eltc.scalar.values import Value, bitcast, convert, select
 
-_PACKABLE = (*dtypes.SUB_BYTE, dtypes.I8, dtypes.U8)
+_PACKABLE = (*dtypes.SUB_BYTE, dtypes.E2M1, dtypes.I8, dtypes.U8)
 _CONTAINERS = (dtypes.U8, dtypes.I8, dtypes.U16, dtypes.I16, U32, dtypes.I32)
 
 
@@ -64,7 +64,7 @@ def _lower_pack(*operands: Value, axis: int, container: str, per_word: int) -> V
 
 def _pack(q: Array, axis: int, container: str, per_word: int) -> Any:
     width = dtypes.bit_width(q.dtype)
-    rows = np.moveaxis(q.astype(np.int64) % 2**width, axis, -1)
+    rows = np.moveaxis(q.view(np.uint8).astype(np.int64) % 2**width, axis, -1)
     rows = np.pad(rows, [(0, 0)] * (q.ndim - 1) + [(0, -rows.shape[-1] % per_word)])
     groups = rows.reshape(*rows.shape[:-1], rows.shape[-1] // per_word, per_word)
     return np.moveaxis(groups @ 2 ** (width * np.arange(per_word)), -1, axis)
@@ -97,7 +97,8 @@ def _unpack_rule(types: Sequence[OperandType], attrs: Attrs) -> Typing:
 
 def _lower_unpack(word: Value, lane: Value, dtype: str, **_: Any) -> Value:
     code = dtypes.canonical(dtype)
-    return cast(convert(word, U32) >> convert(lane, U32) * dtypes.bit_width(code), code)
+    field = convert(word, U32) >> convert(lane, U32) * dtypes.bit_width(code)
+    return bitcast(cast(field, dtypes.U4), code) if code == dtypes.E2M1 else cast(field, code)
 
 
 def _unpack(packed: Array, dtype: str, axis: int, per_word: int, count: int | None = None) -> Any:

@@ -28,7 +28,9 @@ def negative(x: Value) -> Value:
     return -x
 
 
-@elementwise(FAMILY, like(np.absolute), reference=np.absolute, traits=Traits(ufunc_names=("absolute",)))
+@elementwise(
+    FAMILY, like(np.absolute), reference=np.absolute, traits=Traits(ufunc_names=("absolute",), clears_sign=True)
+)
 def abs(x: Value) -> Value:
     """|x|. The most negative integer stays as it is."""
     if dtypes.is_float(x.dtype):
@@ -140,10 +142,12 @@ def convert_array(x: Array, dtype: Any, saturate: bool = False) -> Array:
     """The reference of `astype`."""
     dtype = dtypes.canonical(dtype)
     if x.dtype in dtypes.NARROW:
-        x = x.astype(np.float32 if x.dtype in dtypes.FLOAT8 else np.int8)
-    if dtype in dtypes.FLOAT8 and saturate:
+        x = x.astype(np.float32 if dtypes.is_float(x.dtype) else np.int8)
+    if dtype in dtypes.NARROW and dtypes.is_float(dtype) and saturate:
         largest = float(ml_dtypes.finfo(dtype).max)
         x = np.clip(x.astype(np.float64), -largest, largest)
+    if dtype == dtypes.E2M1 and dtypes.is_float(x.dtype):
+        x = np.where(np.isnan(x), x.dtype.type(-0.0), x)  # ml_dtypes goes by the sign of a NaN, which is unspecified
     if dtype not in dtypes.INTEGERS or not dtypes.is_float(x.dtype):
         return np.asarray(x).astype(dtype)
     low, high = dtypes.integer_range(dtype)

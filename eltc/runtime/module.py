@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import os
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,7 +27,7 @@ from eltc.runtime.devices import device_for
 from eltc.runtime.launch import Binding, Launch, NumberUse
 from eltc.runtime.launcher import WarmCallable
 from eltc.runtime.manifest import FunctionEntry
-from eltc.runtime.outs import check_outs, given_outs
+from eltc.runtime.outs import as_given, check_outs, given_outs
 from eltc.runtime.plan import LaunchPlan
 from eltc.runtime.program import Program
 
@@ -78,10 +80,19 @@ class Function(WarmCallable):
 
     def __init__(self, module: Module, entry: FunctionEntry):
         self.__name__ = entry.source.name
+        self.__doc__ = f"{entry}\n\nCompiled for {module.target}. It takes `out=`, and returns C-ordered arrays."
         self._module, self._entry = module, entry
         self._parameters, self._signatures = entry.source.parameters, entry.source.arguments
         self._reads = entry.launch.keys("argument")
         self._launches: Cache[Hashable, Launch] = Cache(128)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        names = [re.sub(r"\W", "_", name) for name in self._parameters]  # such as xs[0], of *xs
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        own = [inspect.Parameter(name, kind, annotation=str(each)) for name, each in zip(names, self._signatures)]
+        out = [inspect.Parameter("out", inspect.Parameter.KEYWORD_ONLY, default=None)] * ("out" not in names)
+        return inspect.Signature([*own, *out], return_annotation=", ".join(self._entry.results))
 
     @functools.cached_property
     def _constants(self) -> list[Array]:
@@ -107,7 +118,7 @@ class Function(WarmCallable):
         ):
             warm.remember(self, args, kwargs, launch, self._binding(values, arrays, len(args), kwargs, bool(outs)))
         results = launch.run([arrays[i] for i in self._reads], outs)
-        return tuple(results) if self._entry.returns_tuple else results[0]
+        return as_given(tuple(results) if self._entry.returns_tuple else results[0], out)
 
     def _binding(
         self, values: Sequence[Any], arrays: Sequence[Array], count: int, kwargs: dict[str, Any], has_out: bool

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from eltc.base.arrays import as_array, is_tensor
 from eltc.base.dtypes import Array, DType
 from eltc.base.errors import ArgumentError, DTypeError, ShapeError
 from eltc.base.layout import Layout
@@ -28,14 +30,26 @@ def overlap(a: Any, b: Any) -> bool:
 
 def given_outs(name: str, out: Any) -> tuple[Any, ...]:
     """`out=` as a tuple, in which None asks for a new array."""
-    outs = out if type(out) is tuple else (out,)
+    outs = tuple(as_array(x, f"{name}, out") if is_tensor(x) else x for x in (out if type(out) is tuple else (out,)))
     for given in outs:
         if given is not None and (not isinstance(given, np.ndarray | DeviceArray) or hasattr(given, "mask")):
-            raise ArgumentError(f"{name}: out is a {type(given).__name__}; accepted: a NumPy array or a DeviceArray")
+            raise ArgumentError(
+                f"{name}: out is a {type(given).__name__}; accepted: a NumPy array, a DeviceArray or a CPU tensor"
+            )
     for (i, a), (j, b) in itertools.combinations(enumerate(outs), 2):
         if overlap(a, b):
             raise ArgumentError(f"{name}: out[{i}] and out[{j}] share memory, so one result would be lost")
     return outs
+
+
+def as_given(results: Any, out: Any) -> Any:
+    """A call's results, with each tensor in `out=` in the place of the array that stood for it."""
+    if type(out) is tuple:
+        return tuple(map(as_given, results, out)) if type(results) is tuple else as_given(results, out[0])
+    if not is_tensor(out):
+        return results
+    sys.modules["torch"].autograd.graph.increment_version(out)  # so that a later gradient notices the change
+    return (out,) if type(results) is tuple else out
 
 
 def layout_for(out: Array | DeviceArray, *, any_strides: bool) -> Layout:

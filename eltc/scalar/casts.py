@@ -15,7 +15,7 @@ def widen(x: Value) -> Value:
     if x.dtype in dtypes.SUB_BYTE:
         spare = 8 - dtypes.bit_width(x.dtype)
         return bitcast(x, I8 if dtypes.is_signed(x.dtype) else dtypes.U8) << spare >> spare
-    if x.dtype not in (*dtypes.HALVES, *dtypes.FLOAT8):
+    if x.dtype not in (*dtypes.HALVES, *dtypes.MINIFLOATS, dtypes.E8M0):
         return x
     if x.literal is not None:
         return const(x.literal, F32)
@@ -78,7 +78,7 @@ def _float32_for_rounding(x: Value, dtype: DType) -> Value:
         back = convert(nearest, F64)
         toward_zero = bits(nearest) - convert(fabs(back) > fabs(x), dtypes.I32)
         return bitcast(toward_zero | convert((back < x) | (back > x), dtypes.I32), F32)
-    if dtype != BF16 or x.dtype == F32 or x.dtype.itemsize < 4:
+    if dtype not in (BF16, dtypes.E8M0) or x.dtype == F32 or x.dtype.itemsize < 4:
         return convert(x, F32)  # exact, or so large that `dtype` overflows anyway
     negative = x < 0
     magnitude = bitcast(select(negative, -x, x), dtypes.unsigned_like(x.dtype))

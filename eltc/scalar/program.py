@@ -12,10 +12,10 @@ from eltc.scalar.rewriting import all_values
 from eltc.scalar.values import Value
 
 _FREE = ("const", "bitcast", "result", "branch", "unless_nan")
-_SLOW = {"div": 8, "sqrt": 8, "round": 2, "weighted_sum": 6}  # in the time of a plain primitive
+_SLOW = {"read_at": 16, "div": 8, "sqrt": 8, "round": 2, "weighted_sum": 6}  # in the time of a plain primitive
 _COMPARISONS = ("eq", "ne", "lt", "le")
-_CHANGE_TYPE = ("convert", "from_half", "to_half", "gather", "branch", "loop", "result", "pick", "call")
-_NUMBERED = ("read", "gather", "result", "branch", "loop", "lookup")
+_CHANGE_TYPE = ("convert", "from_half", "to_half", "read_at", "gather", "branch", "loop", "result", "pick", "call")
+_NUMBERED = ("read", "read_at", "gather", "result", "branch", "loop", "lookup")
 
 
 def always_run(roots: Sequence[Value]) -> list[Value]:

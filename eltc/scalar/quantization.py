@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from eltc.base import dtypes
 from eltc.base.dtypes import F32, I8, I32, U8, U32, DType
 from eltc.scalar.casts import cast, clamp_integer, widen
@@ -10,6 +12,7 @@ from eltc.scalar.values import (
     Value,
     bitcast,
     convert,
+    copy_sign,
     greater,
     is_nan,
     lesser,
@@ -20,14 +23,16 @@ from eltc.scalar.values import (
 )
 
 
-def quantize(x: Value, scale: Value, zero_point: Value, code: DType, *, reciprocal: bool) -> Value:
-    """`x` and `scale` have the type that the division rounds to."""
+def quantize(x: Value, scale: Value, zero_point: Value, code: DType, *, reciprocal: bool, away: bool) -> Value:
+    """`x` and `scale` have the type that the division rounds to. With `away`, halves round away from zero."""
     precision = x.dtype
     x, scale = widen(x), widen(scale)
     ratio = x * widen(cast(1 / scale, precision)) if reciprocal else relaxable(x / scale)
     ratio = widen(cast(ratio, precision))
-    if code in dtypes.FLOAT8:
+    if code in dtypes.MINIFLOATS:
         return cast(ratio + cast(zero_point, ratio.dtype), code, saturate=True)
+    if away:  # the float just below a half carries a half over, and nothing less
+        ratio = trunc(ratio + copy_sign(float(np.nextafter(ratio.dtype.type(0.5), 0)), ratio))
     zero_point = convert(clamp_integer(zero_point, code), I32)
     if code == I32:
         # The rounded ratio can need 33 bits. Its two halves have one sign, so they can saturate in turn.
@@ -55,7 +60,7 @@ def zero_point_type(code: DType) -> DType:
 
 def dequantize(q: Value, scale: Value, zero_point: Value) -> Value:
     """The float32 value of a code."""
-    if q.dtype in dtypes.FLOAT8:
+    if q.dtype in dtypes.MINIFLOATS:
         difference = widen(q) - cast(zero_point, F32)
     else:
         code, zero = convert(widen(q), I32), convert(clamp_integer(zero_point, zero_point_type(q.dtype)), I32)

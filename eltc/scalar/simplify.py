@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from eltc.base import dtypes
-from eltc.base.dtypes import BOOL, I8, I16, I32, U8, DType
+from eltc.base.dtypes import BOOL, F32, I8, I16, I32, U8, DType
 from eltc.scalar import machine
 from eltc.scalar.machine import Abilities
 from eltc.scalar.ranges import Range, Ranges, as_bound, whole_range
 from eltc.scalar.rewriting import rewrite
-from eltc.scalar.values import Value, bitcast, const, convert
+from eltc.scalar.values import Value, bitcast, const, convert, trunc
 
 _EXACT_IN_FLOAT16 = Range(-2048, 2048)  # of integers
 _NEUTRAL = {"add": 0, "sub": 0, "or": 0, "xor": 0, "shl": 0, "shr": 0, "mul": 1}
@@ -128,10 +128,27 @@ def _saturating(x: Value, ranges: Ranges) -> Value:
     source, whole = x.args[0], whole_range(x.dtype)
     if not ranges[source].within(whole) or not (as_bound(source) or source.dtype == I32):
         return x
-    while bound := as_bound(source):
+    if source.primitive == "convert" and (safe := source.args[0]).dtype == F32:  # as in `astype`
+        number = _without_nan_test(_unclamped(safe, whole))
+        if number is not safe and (number is not _unclamped(safe, whole) or not ranges[number].may_be_nan):
+            return machine.round_to_code(
+                number.args[0] if number.primitive == "rint" else trunc(number), const(0, x.dtype)
+            )
+    return machine.narrow(_unclamped(source, whole), x.dtype)
+
+
+def _unclamped(x: Value, limits: Range) -> Value:
+    while bound := as_bound(x):
         a, b, is_lesser = bound
-        limit = whole.high if is_lesser else whole.low
+        limit = limits.high if is_lesser else limits.low
         if limit not in (a.literal, b.literal):
             break
-        source = b if a.literal == limit else a
-    return machine.narrow(source, x.dtype)
+        x = b if a.literal == limit else a
+    return x
+
+
+def _without_nan_test(x: Value) -> Value:
+    """The value in which `x` replaces NaN by 0, or else `x`."""
+    if x.primitive == "select" and x.args[0].primitive == "ne" and x.args[1].literal == 0:
+        return x.args[2] if x.args[0].args == (x.args[2], x.args[2]) else x
+    return x

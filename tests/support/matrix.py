@@ -11,7 +11,7 @@ from support.arrays import FLUSHED, assert_same, difference, on_each_executor, o
 
 # The sign of maximum(0.0, -0.0) is a stated limit.
 ANY_ZERO = {"maximum", "minimum", "max_n", "min_n", "clip", "relu", "hardswish", "hardsigmoid"}
-_HAVE_OWN_TESTS = ("layout", "quantization", "formula")
+HAVE_OWN_TESTS = ("layout", "quantization", "reduction", "ufunc", "formula")
 
 
 def arity(name):
@@ -26,7 +26,7 @@ def ops_for(dtype, *, exact=None, fused=True):
     return [
         op.name
         for op in OPS.values()
-        if op.family not in _HAVE_OWN_TESTS and op.name != "astype" and dtype in op.rule.accepts
+        if op.family not in HAVE_OWN_TESTS and op.name != "astype" and dtype in op.rule.accepts
         if exact in (None, not op.ulp or (op.name == "power" and not dtypes.is_float(dtype)))
         if fused or op.name != "fma"
     ]
@@ -69,6 +69,22 @@ def _the_other_ops(x, scale):
     return packed, eltc.relayout(back[::-1], "HW", "WH") + eltc.transpose(x)
 
 
+@eltc.jit
+def _whole_jobs(x):
+    sums = [
+        eltc.sum(x, 1),
+        eltc.prod(x, 1),
+        eltc.mean(x, 1),
+        eltc.var(x, 1),
+        eltc.std(x, 1),
+        eltc.max(x, 1),
+        eltc.min(x, 1),
+    ]
+    places = [eltc.argmax(x, 1), eltc.argmin(x, 1), eltc.any(x, 1), eltc.all(x, 1)]
+    codes, scale, _ = eltc.dynamic_quantize(x, axis=0)
+    return np.stack(sums, 1), np.stack([each.astype("i4") for each in places]), x[0][codes & 7] * scale[:, None]
+
+
 def portable_exports(target):
     """Exports that hold every op once, and for each: its inputs, and a function that checks its results."""
     has_float64 = target.vulkan is None or "float64" in target.vulkan.features
@@ -87,4 +103,7 @@ def portable_exports(target):
     others = ordinary(rng, "float32", (21, 10)), rng.uniform(0.5, 2, 10).astype("f4")
     exports.append(_the_other_ops.export("float32[n,10]", "float32[10]", name="others"))
     calls["others"] = others, lambda results: assert_same(tuple(results), _the_other_ops.reference(*others))
+    if has_float64:  # and so the 64-bit integers of an argmax
+        exports.append(_whole_jobs.export("float32[n,10]", name="jobs"))
+        calls["jobs"] = others[:1], lambda results: assert_same(tuple(results), _whole_jobs.reference(others[0]))
     return exports, calls

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import collections
 import inspect
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 from eltc.api.state import holders
@@ -109,16 +109,25 @@ class Snapshot:
 
     def restored(self) -> Any:
         """The root as it was, made of copies of all that leads to a change. Raises holders.CannotCopy."""
-        stale = {identity for identity, _ in self._changed_links()} | set(self._changed_arrays())
+        arrays = {identity: self._arrays[identity][1] for identity in self._changed_arrays()}
+        return self._rebuilt({identity for identity, _ in self._changed_links()}, arrays)
+
+    def with_replaced(self, replace: Callable[[Any], Any]) -> Any:
+        """The root, with `replace` of each value in its place. Raises holders.CannotCopy."""
+        values = (link.value for _, links in self._seen.values() for link in links.values())
+        return self._rebuilt(set(), {id(value): new for value in values if (new := replace(value)) is not value})
+
+    def _rebuilt(self, changed: set[int], copies: dict[int, Any]) -> Any:
+        """`changed` are holders that get their old values back, and `copies` stand for the values with their ids."""
+        stale = changed | set(copies)
         while leading := {
             identity
             for identity, (_, links) in self._seen.items()
             if identity not in stale and any(id(link.value) in stale for link in links.values())
         }:
             stale |= leading
-        copies: dict[int, Any] = {identity: self._arrays[identity][1] for identity in stale & self._arrays.keys()}
         # Mutable copies are made first and filled later, since they may refer to each other in a circle.
-        mutable = [i for i in stale & self._seen.keys() if self._seen[i].holder.is_mutable]
+        mutable = [i for i in stale - copies.keys() if self._seen[i].holder.is_mutable]
         copies |= {identity: self._seen[identity].holder.copy() for identity in mutable}
 
         def old_values(identity: int) -> dict[Hashable, Any]:

@@ -10,15 +10,15 @@ from eltc.backends.common import MAX_BINDINGS
 from eltc.backends.cpu.legalize import legalize
 from eltc.backends.cpu.llvm import llvm_target
 from eltc.backends.cpu.machine.selection import vector_unit
-from eltc.backends.cpu.schedule import Tiled, choose_schedule
+from eltc.backends.cpu.schedule import choose_schedule
 from eltc.backends.cpu.target import Cpu
-from eltc.backends.cpu.tiled import emit_tiled
+from eltc.backends.cpu.vector_dispatch import emit_on_vectors
 from eltc.base import dtypes
 from eltc.base.dtypes import DType
 from eltc.base.symbolic import Shape
 from eltc.lowering.backend import Backend
 from eltc.lowering.emit.generic import emit_generic
-from eltc.lowering.forms.dispatches import Dispatch, Generic
+from eltc.lowering.forms.dispatches import Dispatch, Fused, Generic
 from eltc.lowering.forms.mlir import DispatchCode, Executable
 from eltc.lowering.forms.nests import LoopNest
 from eltc.lowering.forms.steps import Stage
@@ -48,6 +48,10 @@ class CpuBackend(Backend):
         return self.vector_template
 
     @property
+    def works_by_rows(self) -> bool:
+        return self.vector_template
+
+    @property
     def features(self) -> Sequence[str]:
         return self.cpu.features
 
@@ -70,18 +74,17 @@ class CpuBackend(Backend):
     def features_for(self, dtype: DType) -> set[str]:
         return set()
 
-    def schedule(self, nest: LoopNest, extents: Shape, stage: Stage) -> list[Dispatch]:
-        chosen = choose_schedule(nest, self.cpu, vector_template=self.vector_template)
+    def schedule(self, nest: LoopNest, extents: Shape, stage: Stage, *, is_phase: bool) -> list[Dispatch]:
+        chosen = choose_schedule(nest, self.cpu, vector_template=self.vector_template, is_phase=is_phase)
         return [Dispatch(extents, stage, chosen, nest.program)]
 
     def legalize(self, roots: Sequence[Value], uniform: Collection[Value]) -> list[Value]:
         return legalize(roots, self.cpu, self.name)
 
-    def emit(self, dispatch: Dispatch) -> Executable:
-        if isinstance(dispatch.schedule, Tiled):
-            return emit_tiled(dispatch, dispatch.schedule, self, self.cpu)
-        assert isinstance(dispatch.schedule, Generic)
-        return emit_generic(dispatch, dispatch.schedule, self, block=dispatch.schedule.group_tile[0])
+    def emit(self, dispatch: Dispatch | Fused) -> Executable:
+        if isinstance(dispatch, Dispatch) and isinstance(dispatch.schedule, Generic):
+            return emit_generic(dispatch, dispatch.schedule, self, block=dispatch.schedule.group_tile[0])
+        return emit_on_vectors(dispatch, self, self.cpu)
 
     def template_options(self) -> object:
         return llvm_target(self.cpu)

@@ -17,7 +17,8 @@ def legalize(roots: Sequence[Value], cpu: Cpu, target: str) -> list[Value]:
     if not cpu.has_fma:
         return roots
     users = (x for x in all_values(roots) if not _never_fuses(x))
-    return rewrite(replace(roots, {arg for x in users for arg in x.args}, _guard_product))
+    # A result may be added too: by a reduction, or by a later phase of the same dispatch.
+    return rewrite(replace(roots, {*roots, *(arg for x in users for arg in x.args)}, _guard_product))
 
 
 def _expand(x: Value, cpu: Cpu, target: str) -> Value:

@@ -14,20 +14,22 @@ from eltc.backends.cpu.target import Cpu
 from eltc.base import symbolic
 from eltc.lowering.forms.dispatches import Generic
 from eltc.lowering.forms.nests import LoopNest
-from eltc.lowering.forms.steps import MAX_INTERLEAVED_TABLES
+from eltc.lowering.forms.steps import MAX_INTERLEAVED_TABLES, Reduction
 from eltc.lowering.plan.axes import (
     SMALL_AXIS,
-    buffer_addresses,
     crossing_axis,
     is_regular,
+    parallel_part,
     power_of_two_below,
     small_axes,
 )
+from eltc.ops.summation import STEPS, is_ordered
 from eltc.scalar.machine import BYTE_PRIMITIVES
 
 _LIGHT = 100  # the weight of a body for which starting a workgroup is a noticeable cost
 _HEAVY = 800  # the weight from which registers matter more than how the result is rounded
 _BEYOND_THE_CACHE = 32 << 20  # bytes of results
+_MAX_LEVELS = 6  # enough for `limits.MAX_REDUCED_LENGTH`
 _MAX_TILE_CODE = 6000  # primitives times registers in one tile
 
 
@@ -49,9 +51,35 @@ class Tiled(NamedTuple):
         return f"vector tiles of {list(self.tile)}, for {self.reason}"
 
 
-def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool) -> Generic | Tiled:
-    (loops, stage, program), extents = nest, nest.extents
-    addresses = buffer_addresses(stage)
+class Rows(NamedTuple):
+    """The vector template for a reduction along rows. The loop around the row is shared out."""
+
+    levels: int  # of the order of summation above its chunks; 0 where a row is one chunk, or any order will do
+    may_be_short: bool  # a row may not fill the lanes once
+
+    def allows_in_place(self, results: int) -> bool:
+        return False
+
+    def __str__(self) -> str:
+        return "a reduction along rows, on vectors"
+
+
+def _along_rows(nest: LoopNest, reduction: Reduction) -> Rows:
+    """There are few distinct ones, so that other row lengths get the same code."""
+    length, levels = nest.extents[-1], _MAX_LEVELS
+    if not is_ordered(reduction.combine, reduction.identity.dtype):
+        levels = 0
+    elif isinstance(length, int) and length <= STEPS * STEPS * reduction.lanes:
+        levels = int(length > SMALL_AXIS or reduction.lanes == 1)
+    return Rows(levels, reduction.lanes > 1 and (reduction.left is not None or not isinstance(length, int)))
+
+
+def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool, is_phase: bool) -> Generic | Tiled | Rows:
+    _, stage, program = nest
+    if stage.reduction is not None and stage.reduction.lanes:
+        return _along_rows(nest, stage.reduction)
+    extents, addresses = parallel_part(nest.extents, stage)
+    reduced = [1] * (stage.reduction is not None)
     small, column = small_axes(extents, addresses)
     crossing = crossing_axis(addresses, small, column)
     register = max(cpu.vector_bytes // program.widest, 1)
@@ -59,22 +87,27 @@ def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool) -> Gener
     lanes = register * (4 if program.cost <= 40 else 2)
     lanes = min(lanes, max(cpu.vector_bytes, 32))  # IREE's masked remainder costs compile time for each lane
     grain = power_of_two_below(min(max(2**17 // program.cost, 1024), 8192))
-    short_rows = len(loops) > 1  # on which IREE's scalar remainder can cost more than the rest of the row
+    grain //= STEPS if reduced else 1
+    short_rows = len(extents) > 1  # on which IREE's scalar remainder can cost more than the rest of the row
     streams = _streams(nest, cpu) and not small and crossing is None
     reasons = {
+        "a reduction": bool(reduced),
         "machine primitives": bool(program.machine_primitives),
         "a branch or loop in the body": program.has_control_flow,
         "a small inner axis": bool(small),
         "a transposed operand": crossing is not None,
-        "strided, reversed or packed operands": not is_regular(stage, extents),
+        "strided, reversed or packed operands": not is_regular(stage, nest.extents),
         "rows that may be short": short_rows,
         "results beyond the cache": streams,
         "several results": len(stage.writes) > 1,  # which may then be written over the inputs
+        "a block of rows": is_phase,
     }
     if not (vector_template and any(reasons.values())):
-        group = [8, *[0] * (len(loops) - 1)] if len(loops) > 1 else [grain]
-        vectorized = is_regular(stage, extents) and not program.has_control_flow
-        return Generic(tuple(group), (*[1] * (len(loops) - 1), lanes if vectorized else 1), vectorized=vectorized)
+        whole = [0] * len(reduced)
+        group = [8, *[0] * (len(extents) - 1)] if len(extents) > 1 else [grain]
+        vectorized = not reduced and is_regular(stage, extents) and not program.has_control_flow
+        thread = [*[1] * (len(extents) - 1), lanes if vectorized else 1]
+        return Generic((*group, *whole), (*thread, *whole), vectorized=vectorized)
 
     tile = [symbolic.estimate(extent) if axis in small else 1 for axis, extent in enumerate(extents)]
     folded = math.prod(tile)
@@ -96,13 +129,13 @@ def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool) -> Gener
         tile[column] = wide
         grain *= 4 if program.weight < _LIGHT else 1
     grain *= 4 if streams else 1  # each workgroup ends by waiting for its stores
-    others = [axis for axis in range(len(loops)) if axis != column and axis not in small]
+    others = [axis for axis in range(len(extents)) if axis != column and axis not in small]
     row = crossing if crossing is not None else others[-1] if others else None
     columns = max(power_of_two_below(grain // folded), tile[column])
     # Runs of 1,024 let the prefetcher work, and 64 of them still fit a core's cache.
     block = (64, min(columns, 1024)) if crossing is not None else (0, columns)
     reason = next(reason for reason, holds in reasons.items() if holds)
-    return Tiled(tuple(tile), column, row, block, reason, narrower, streams)
+    return Tiled((*tile, *reduced), column, row, block, reason, narrower, streams)
 
 
 def _streams(nest: LoopNest, cpu: Cpu) -> bool:

@@ -13,7 +13,7 @@ from eltc.base.dtypes import DType
 from eltc.base.symbolic import Shape
 from eltc.lowering.backend import Backend
 from eltc.lowering.emit.generic import emit_generic
-from eltc.lowering.forms.dispatches import Dispatch, Generic
+from eltc.lowering.forms.dispatches import Dispatch, Fused, Generic
 from eltc.lowering.forms.mlir import DispatchCode, Executable
 from eltc.lowering.forms.nests import LoopNest
 from eltc.lowering.forms.steps import Stage
@@ -43,6 +43,10 @@ class VulkanBackend(Backend):
         return False
 
     @property
+    def works_by_rows(self) -> bool:
+        return False
+
+    @property
     def features(self) -> Sequence[str]:
         return self.gpu.features
 
@@ -57,14 +61,14 @@ class VulkanBackend(Backend):
             return {"float64", "int64"}
         return set() if dtype.itemsize == 4 else {f"int{8 * dtype.itemsize}"}
 
-    def schedule(self, nest: LoopNest, extents: Shape, stage: Stage) -> list[Dispatch]:
+    def schedule(self, nest: LoopNest, extents: Shape, stage: Stage, *, is_phase: bool) -> list[Dispatch]:
         return [Dispatch(*part, nest.program) for part in split_and_schedule(extents, stage, nest.program, self.gpu)]
 
     def legalize(self, roots: Sequence[Value], uniform: Collection[Value]) -> list[Value]:
         return legalize(roots, uniform, self.gpu, self.name)
 
-    def emit(self, dispatch: Dispatch) -> Executable:
-        assert isinstance(dispatch.schedule, Generic)
+    def emit(self, dispatch: Dispatch | Fused) -> Executable:
+        assert isinstance(dispatch, Dispatch) and isinstance(dispatch.schedule, Generic)
         return emit_generic(dispatch, dispatch.schedule, self)
 
     def template_options(self) -> object:

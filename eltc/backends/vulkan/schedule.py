@@ -10,7 +10,7 @@ from eltc.base.symbolic import Shape, Size
 from eltc.lowering.forms.dispatches import Generic
 from eltc.lowering.forms.loops import Address
 from eltc.lowering.forms.steps import Stage
-from eltc.lowering.plan.axes import buffer_addresses, crossing_axis, is_regular, power_of_two_below, small_axes
+from eltc.lowering.plan.axes import crossing_axis, is_regular, parallel_part, power_of_two_below, small_axes
 from eltc.scalar.program import ScalarProgram
 
 _MAX_THREAD_CODE = 2000  # primitives times elements in one thread
@@ -20,12 +20,17 @@ def split_and_schedule(
     extents: Shape, stage: Stage, program: ScalarProgram, gpu: Vulkan
 ) -> list[tuple[Shape, Stage, Generic]]:
     """A dispatch whose threads move 16 bytes per access, and one for the elements that it cannot take."""
+    if stage.reduction:  # each thread runs that loop whole
+        spread = _one_element_each(extents, stage, gpu)
+        return [
+            (extents, stage, spread._replace(group_tile=(*spread.group_tile, 0), thread_tile=(*spread.thread_tile, 0)))
+        ]
     inner = len(extents) - 1
     streamed = [a for a in stage.accesses if a.buffer and a.address.strides[inner] != 0]
     lanes = max(4, 16 // min(access.buffer.dtype.itemsize for access in streamed if access.buffer))
     if lanes * program.cost > _MAX_THREAD_CODE:
         lanes = 4
-    aligned = all(access.address.offset == 0 and access.address.strides[inner] == 1 for access in streamed)
+    aligned = all(access.address.strides[inner] == 1 for access in streamed)
     is_simple = not program.has_control_flow and lanes * program.cost <= _MAX_THREAD_CODE
     is_tiny = isinstance(elements := symbolic.product(extents), int) and elements < lanes * gpu.workgroup_size
     if is_tiny or not (aligned and is_simple and is_regular(stage, extents)):
@@ -39,6 +44,7 @@ def split_and_schedule(
         body, rest, skipped = length // lanes * (1 - ragged), length * ragged, 0
     body_extents, rest_extents = (*extents[:inner], body, lanes), (*extents[:inner], rest)
     vectors = stage.with_addresses(lambda a: _relaid(a, [*a.axes, *[inner + 1] * (inner in a.axes)], body_extents, 0))
+    vectors = vectors.with_addresses(_by_elements_if_shifted)
     scalars = stage.with_addresses(lambda a: _relaid(a, a.axes, rest_extents, skipped if inner in a.axes else 0))
     spread = _one_element_each(body_extents[:-1], stage, gpu)
     parts = [
@@ -48,13 +54,18 @@ def split_and_schedule(
     return [part for part in parts if part[0][inner] != 0]
 
 
+def _by_elements_if_shifted(address: Address) -> Address:
+    """A vector must be aligned, so an operand such as x[1:] is read at computed addresses."""
+    return address if address.offset == 0 or not address.axes else Address(0, address.strides, address.offset)
+
+
 def _relaid(address: Address, axes: Sequence[int], extents: Shape, skipped: Size) -> Address:
     return Address(address.offset + skipped, symbolic.dense_strides(extents, axes))
 
 
 def _one_element_each(extents: Shape, stage: Stage, gpu: Vulkan) -> Generic:
     """One element per thread, with neighbouring threads on the fastest axes of the result and the operands."""
-    addresses = buffer_addresses(stage)
+    extents, addresses = parallel_part(extents, stage)
     small, column = small_axes(extents, addresses)
     crossing = crossing_axis(addresses, small, column)
     long_axes = [column, *([crossing] if crossing is not None else [column - 1] * (column > 0))]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,9 @@ from eltc.base.errors import DTypeError, ShapeError
 from eltc.frontends.onnx import names, tensors
 from eltc.frontends.onnx.cutting import Cut
 from eltc.frontends.onnx.model import Model, types
+from eltc.frontends.onnx.operators import READS_ONLY_SHAPES
 from eltc.frontends.onnx.steps import steps
 from eltc.graph import tracing
-from eltc.graph.nodes import Graph, Node
 from eltc.graph.tracing import Tracer
 
 
@@ -47,7 +46,7 @@ class ModelFunction(ChecksShapes):
         needed: set[str] = set()
         for step in reversed(self._steps):
             needed.update(step.compile_time_tensors)
-            if needed.intersection(step.outputs).difference(self.inputs):
+            if needed.intersection(step.outputs).difference(self.inputs) and step.operator not in READS_ONLY_SHAPES:
                 needed.update(each.tensor for each in step.operands if each.tensor)
         return [parameter for parameter, tensor in zip(self.parameters, self.inputs) if tensor in needed]
 
@@ -59,15 +58,6 @@ class ModelFunction(ChecksShapes):
             values |= {name: value for name, value in step.apply(values).items() if name not in inputs}
         results = tuple(values[name] for name in self.outputs)
         return results if len(results) > 1 else results[0]
-
-    def declared_graph(self, constants: Mapping[str, Any]) -> Graph:
-        """The graph for the types that the model declares, with some inputs as constants."""
-        nodes = {}
-        for name, (dtype, shape) in self.parameters.items():
-            if name not in constants:
-                assert dtype is not None and shape is not None
-                nodes[name] = Node(dtype, len(shape), name)
-        return tracing.trace(lambda *xs: self(**dict(zip(nodes, xs)), **constants), [*nodes.values()], self.__name__)
 
     def check_shape(self, parameter: str, shape: tuple[int, ...]) -> None:
         declared = self.parameters[parameter]

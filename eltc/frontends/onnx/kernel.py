@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from eltc.api.exports import Export
 from eltc.api.kernel import Kernel
-from eltc.base.errors import ArgumentError
+from eltc.base.errors import ArgumentError, NeedsValues
 from eltc.frontends.onnx.cutting import Names, cut
 from eltc.frontends.onnx.function import ModelFunction
 from eltc.frontends.onnx.model import Source, read
@@ -20,7 +21,8 @@ class ModelKernel(Kernel):
     def __init__(self, function: ModelFunction):
         super().__init__(function, static=function.static)
         if self.has_signature:
-            function.declared_graph({})  # so that a fault in the model shows now, and not at the first call
+            with contextlib.suppress(NeedsValues):  # which a call has
+                declared_signatures(function, {})  # so that a fault in the model shows now, and not at the first call
 
     @property
     def has_signature(self) -> bool:
@@ -42,7 +44,7 @@ class ModelKernel(Kernel):
             return super().export(*signatures, name=name, **constants)
         if reason := self._why_no_signature(constants):
             raise ArgumentError(f"{self.__name__}: {reason}")
-        given = declared_signatures(self.__wrapped__.declared_graph(constants), self.__wrapped__.parameters) | constants
+        given = declared_signatures(self.__wrapped__, constants) | constants
         return super().export(*(given[parameter] for parameter in self.__wrapped__.parameters), name=name)
 
 

@@ -34,6 +34,7 @@ class Model(NamedTuple):
     name: str  # the file's stem, or the graph's name
     label: str  # for messages
     folder: Path | None
+    inferred: onnx.GraphProto | None = None  # with the types of the tensors inside, where that is worked out already
 
     @property
     def opset(self) -> int | None:
@@ -94,9 +95,14 @@ def types(model: Model, names: Collection[str]) -> dict[str, onnx.TypeProto]:
     known = {each.name: helper.make_tensor_type_proto(each.data_type, each.dims) for each in graph.initializer}
     known |= {each.name: each.type for each in graph.input}
     if not known.keys() >= set(names):
-        inferred = _inferred(model.proto)
+        inferred = model.inferred or _inferred(model.proto)
         known = {each.name: each.type for each in (*inferred.value_info, *inferred.output)} | known
     return {name: known.get(name, onnx.TypeProto()) for name in names}
+
+
+def with_types(model: Model) -> Model:
+    """For cutting it many times."""
+    return model._replace(inferred=_inferred(model.proto))
 
 
 def _inferred(proto: onnx.ModelProto) -> onnx.GraphProto:

@@ -6,7 +6,7 @@ So an attribute that became an input in a later opset, such as Clip's `min`, is 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,11 @@ import numpy as np
 from eltc.api import ops
 from eltc.base import dtypes
 from eltc.base.errors import ArgumentError, TraceError
-from eltc.frontends.onnx import quantization
+from eltc.frontends.onnx import layout, quantization, reductions, scattering
+from eltc.frontends.onnx.reductions import reduction, widened
 from eltc.frontends.onnx.tensors import element_type
 from eltc.graph import tracing
 from eltc.graph.tracing import Tracer
-from eltc.ops.layout import normalize_axis
-
-_WHOLE = slice(None)
-
-
-def _widened(x: Tracer) -> Tracer:
-    return x.astype(dtypes.F32) if x.dtype in (*dtypes.HALVES, *dtypes.FLOAT8) else x
 
 
 def _power(x: Tracer, y: Tracer) -> Any:
@@ -35,7 +29,7 @@ def _power(x: Tracer, y: Tracer) -> Any:
     elif dtypes.is_integer(y.dtype) and y.ndim == 0 and y.node.constant in range(-256, 257):
         exponent = int(y.node.constant)  # exact in every float type, so x need not widen
     elif x.dtype != y.dtype:
-        exponent = _widened(y)
+        exponent = widened(y)
     return ops.power(x, exponent).astype(x.dtype)
 
 
@@ -46,7 +40,7 @@ def _shift(x: Tracer, y: Tracer, *, direction: str) -> Any:
 
 
 def _is_inf(x: Tracer, *, detect_negative: int, detect_positive: int) -> Any:
-    x = _widened(x)
+    x = widened(x)
     return ops.isinf(x) & ops.where(x < 0, bool(detect_negative), bool(detect_positive))
 
 
@@ -54,7 +48,17 @@ def _shrink(x: Tracer, *, bias: float, lambd: float) -> Any:
     return ops.where(x < -lambd, x + bias, ops.where(x > lambd, x - bias, 0)).astype(x.dtype)
 
 
-def _cast(x: Tracer, dtype: Any, saturate: int) -> Tracer:
+def _to_power_of_two(x: Tracer, saturate: int, round_mode: str) -> Any:
+    """A float8e8m0 is a float32's exponent, and 255 is NaN."""
+    magnitude = x.astype(dtypes.F32).view(dtypes.I32) & 0x7FFFFFFF
+    carry = {"up": 0x7FFFFF, "nearest": 0x400000}.get(round_mode, 0)
+    exponent = ops.minimum((ops.minimum(magnitude, 0x7F800000) + carry) >> 23, 254 if saturate else 255)
+    return ops.where(magnitude >= 0x7F800000, 255, exponent).astype(dtypes.U8).view(dtypes.E8M0)
+
+
+def _cast(x: Tracer, dtype: Any, saturate: int, round_mode: str) -> Any:
+    if dtype == dtypes.E8M0:
+        return _to_power_of_two(x, saturate, round_mode)
     return x.astype(dtype, saturate=bool(saturate) and dtype in dtypes.FLOAT8)
 
 
@@ -76,41 +80,13 @@ def _batch_normalization(
 ) -> Any:
     _refuse_training(training_mode)
     along_channels = (..., *[None] * (x.ndim - 2 if spatial else 0))
-    scale, bias, mean, variance = (_widened(each)[along_channels] for each in parameters)
-    return ((_widened(x) - mean) / ops.sqrt(variance + epsilon) * scale + bias).astype(x.dtype)
+    scale, bias, mean, variance = (widened(each)[along_channels] for each in parameters)
+    return ((widened(x) - mean) / ops.sqrt(variance + epsilon) * scale + bias).astype(x.dtype)
 
 
 def _dropout(x: Tracer, ratio: Any = None, training_mode: Any = None, *, seed: int = 0) -> Any:
     _refuse_training(training_mode)
     return x, x.astype(dtypes.BOOL) | True
-
-
-def _key(ndim: int, axes: Sequence[int], items: Sequence[Any]) -> tuple[Any, ...]:
-    """An index that has `items` at `axes`, and takes the other axes whole."""
-    label = str(tracing.state.label)
-    by_axis = {normalize_axis(label, axis, ndim): item for axis, item in zip(axes, items)}
-    if not len(by_axis) == len(axes) == len(items):
-        raise ArgumentError(f"{label}: axes is {list(axes)}; accepted: {len(items)} different axes")
-    return tuple(by_axis.get(axis, _WHOLE) for axis in range(ndim))
-
-
-def _squeeze(x: Tracer, axes: Sequence[int] | None = None) -> Tracer:
-    if axes is None:
-        raise TraceError(f"{tracing.state.label}: without axes, the rank depends on the sizes; give it axes")
-    return x[_key(x.ndim, axes, [0] * len(axes))]
-
-
-def _slice(
-    x: Tracer,
-    starts: Sequence[int],
-    ends: Sequence[int],
-    axes: Sequence[int] | None = None,
-    steps: Sequence[int] | None = None,
-) -> Tracer:
-    steps = steps or [1] * len(starts)
-    if not len(starts) == len(ends) == len(steps):
-        raise ArgumentError(f"{tracing.state.label}: starts, ends and steps differ in length")
-    return x[_key(x.ndim, axes or range(len(starts)), [*map(slice, starts, ends, steps)])]
 
 
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -131,7 +107,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "LessOrEqual": ops.less_equal,
     "Greater": ops.greater,
     "GreaterOrEqual": ops.greater_equal,
-    "IsNaN": lambda x: ops.isnan(_widened(x)),
+    "IsNaN": lambda x: ops.isnan(widened(x)),
     "IsInf": _is_inf,
     "Where": ops.where,
     "Clip": lambda x, min=None, max=None: ops.clip(x, min, max, dtype=x.dtype),
@@ -168,6 +144,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Sinh": ops.sinh,
     "Cosh": ops.cosh,
     "Tanh": ops.tanh,
+    "Asinh": lambda x: np.arcsinh(x),
+    "Acosh": lambda x: np.arccosh(x),
+    "Atanh": lambda x: np.arctanh(x),
     "Erf": lambda x: ops.erf(x).astype(x.dtype),
     # Activations
     "Relu": ops.relu,
@@ -176,7 +155,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ThresholdedRelu": lambda x, *, alpha: ops.where(x > alpha, x, 0),
     "Elu": ops.elu,
     "Selu": lambda x, *, alpha, gamma: gamma * ops.elu(x, alpha),
-    "Celu": lambda x, *, alpha: ops.where(x > 0, x, alpha * ops.expm1(_widened(x) / alpha)).astype(x.dtype),
+    "Celu": lambda x, *, alpha: ops.where(x > 0, x, alpha * ops.expm1(widened(x) / alpha)).astype(x.dtype),
     "Gelu": ops.gelu,
     "Sigmoid": ops.sigmoid,
     "HardSigmoid": lambda x, *, alpha, beta: ops.hardsigmoid(x, scale=alpha, shift=beta),
@@ -187,24 +166,63 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Softsign": lambda x: x / (1 + ops.abs(x)),
     "Shrink": _shrink,
     "SwiGLU": lambda a, b, *, alpha: ops.swish(a, alpha) * b,
-    "GeGLU": lambda a, b, *, approximate: (ops.gelu(_widened(a), approximate) * b).astype(a.dtype),
-    # Types and layout. `round_mode` is only for float8e8m0, which eltc lacks.
+    "GeGLU": lambda a, b, *, approximate: (ops.gelu(widened(a), approximate) * b).astype(a.dtype),
+    # Types
     "Constant": _constant,
     "Identity": lambda x: x,
     "Cast": lambda x, *, to, saturate=1, round_mode="": _cast(
-        x, element_type(to, f"{tracing.state.label}, to"), saturate
+        x, element_type(to, f"{tracing.state.label}, to"), saturate, round_mode
     ),
-    "CastLike": lambda x, like, *, saturate=1, round_mode="": _cast(x, like.dtype, saturate),
+    "CastLike": lambda x, like, *, saturate=1, round_mode="": _cast(x, like.dtype, saturate, round_mode),
+    # Shapes, joins and indexing
     "Transpose": lambda x, *, perm=None: ops.transpose(x, perm),
-    "Unsqueeze": lambda x, axes: x[_key(x.ndim + len(axes), axes, [None] * len(axes))],
-    "Squeeze": _squeeze,
-    "Slice": _slice,
+    "Unsqueeze": layout.unsqueeze,
+    "Squeeze": layout.squeeze,
+    "Slice": layout.slice_,
+    "Shape": layout.shape,
+    "Size": layout.size,
+    "Reshape": layout.reshape,
+    "Flatten": layout.flatten,
+    "Expand": layout.expand,
+    "Tile": lambda x, repeats: np.tile(x, repeats),
+    "Range": layout.range_,
+    "ConstantOfShape": layout.constant_of_shape,
+    "Concat": lambda *parts, axis: np.concatenate(parts, axis),
+    "Split": layout.split,
+    "Pad": layout.pad,
+    "Gather": layout.gather,
+    "GatherElements": layout.gather_elements,
+    "GatherND": layout.gather_nd,
+    "ScatterND": scattering.scatter_nd,
+    "ScatterElements": scattering.scatter_elements,
+    # Reductions
+    "ReduceSum": reduction(ops.sum),
+    "ReduceMean": reduction(ops.mean),
+    "ReduceProd": reduction(ops.prod),
+    "ReduceMax": reduction(reductions.extreme(ops.max, 0)),
+    "ReduceMin": reduction(reductions.extreme(ops.min, 1)),
+    "ReduceL1": reduction(lambda x, axes, keepdims: ops.sum(abs(x), axes, keepdims=keepdims)),
+    "ReduceL2": reduction(lambda x, axes, keepdims: ops.sqrt(ops.sum(x * x, axes, keepdims=keepdims))),
+    "ReduceSumSquare": reduction(lambda x, axes, keepdims: ops.sum(x * x, axes, keepdims=keepdims)),
+    "ReduceLogSum": reduction(lambda x, axes, keepdims: ops.log(ops.sum(x, axes, keepdims=keepdims))),
+    "ReduceLogSumExp": reduction(reductions.log_sum_exp),
+    "ArgMax": reductions.position_of(ops.argmax),
+    "ArgMin": reductions.position_of(ops.argmin),
+    "GlobalAveragePool": lambda x: ops.mean(x, tuple(range(2, x.ndim)), keepdims=True),
+    # Layers on a reduction or a join
+    "Softmax": reductions.softmax,
+    "LogSoftmax": reductions.log_softmax,
+    "LayerNormalization": reductions.layer_normalization,
+    "RMSNormalization": reductions.rms_normalization,
+    "InstanceNormalization": reductions.instance_normalization,
+    "RotaryEmbedding": reductions.rotary_embedding,
     # Layers that are elementwise in inference
     "BatchNormalization": _batch_normalization,
     "Dropout": _dropout,
     # Quantization
     "QuantizeLinear": quantization.quantize_linear,
     "DequantizeLinear": quantization.dequantize_linear,
+    "DynamicQuantizeLinear": lambda x: ops.dynamic_quantize(x, "uint8", symmetric=False),
     "com.microsoft.QuantizeLinear": quantization.quantize_linear,
     "com.microsoft.DequantizeLinear": quantization.dequantize_linear,
     "com.microsoft.QLinearAdd": quantization.binary(ops.add),
@@ -213,5 +231,15 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "com.microsoft.QLinearLeakyRelu": quantization.leaky_relu,
 }
 
-# The positions of the inputs that choose the code. An entry gets each as a list.
-COMPILE_TIME_INPUTS = {"Unsqueeze": (1,), "Squeeze": (1,), "Slice": (1, 2, 3, 4), "Dropout": (2,)}
+SCATTERS = ("ScatterND", "ScatterElements")
+# The positions of the inputs that choose the code. An entry gets each as a list, but for a scatter's long one.
+COMPILE_TIME_INPUTS = {
+    **dict.fromkeys(("Unsqueeze", "Squeeze", "Reshape", "Expand", "Tile", "Split", *SCATTERS), (1,)),
+    **{name: (1,) for name in OPERATORS if name.startswith("Reduce")},
+    "Slice": (1, 2, 3, 4),
+    "Pad": (1, 3),
+    "Range": (0, 1, 2),
+    "ConstantOfShape": (0,),
+    "Dropout": (2,),
+}
+READS_ONLY_SHAPES = ("Shape", "Size")

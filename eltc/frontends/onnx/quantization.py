@@ -32,7 +32,7 @@ def _scale(parameter: Tracer) -> Any:
 
 def _parameters(
     x: Tracer, scale: Tracer, zero_point: Tracer | None, axis: int, block_size: int
-) -> tuple[Any, Any, dict[str, int]]:
+) -> tuple[Any, Any, dict[str, Any]]:
     """The scale, the zero point, and the keywords that place them. In ONNX the scale's shape decides."""
     single = scale.node.constant is not None and scale.node.constant.size == 1
     if single or scale.ndim == 0 or x.ndim == 0:

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from eltc.base import symbolic
 from eltc.base.signature import Signature
-from eltc.base.symbolic import Shape, Size
+from eltc.base.symbolic import Size
+from eltc.base.traversal import post_order
 from eltc.frontends.onnx import names
-from eltc.frontends.onnx.tensors import Declared
+from eltc.frontends.onnx.function import ModelFunction
+from eltc.graph import tracing
 from eltc.graph.geometry import ShapeChecker
-from eltc.graph.nodes import Graph
+from eltc.graph.nodes import Node, Shapes
+from eltc.graph.tracing import Tracer
 
 
 class _Unifier(ShapeChecker):
@@ -38,30 +42,34 @@ class _Unifier(ShapeChecker):
         pass
 
 
-def signatures(graph: Graph, parameters: Mapping[str, Declared]) -> dict[str, str]:
-    """A signature for each argument of `graph`.
+class _UnifiedShapes(Shapes):
+    unifier: _Unifier
+
+    def checker(self, node: Node) -> ShapeChecker:
+        return self.unifier
+
+
+def signatures(function: ModelFunction, constants: Mapping[str, Any]) -> dict[str, str]:
+    """A signature for each parameter but the `constants`.
 
     ONNX lets dimensions with different names, or with none, meet in one op. A signature needs one name.
     """
-    declared = {node: parameters[node.label].shape or () for node in graph.arguments}
-    named = [size for shape in declared.values() for size in shape if isinstance(size, str)]
     # A NUL keeps a made-up name apart from the model's own.
     texts = {
-        node: [f"{node.label}\0{axis}" if size is None else size for axis, size in enumerate(shape)]
-        for node, shape in declared.items()
+        Node(dtype, len(shape), name): [f"{name}\0{axis}" if size is None else size for axis, size in enumerate(shape)]
+        for name, (dtype, shape) in function.parameters.items()
+        if name not in constants and dtype is not None and shape is not None
     }
-    dynamic = [*dict.fromkeys([*named, *(n for shape in texts.values() for n in shape if isinstance(n, str))])]
-    spelling = dict(zip(dynamic, names.identifiers(dynamic)))
-    shapes: dict[object, Shape] = {
-        node: tuple(size if isinstance(size, int) else symbolic.symbol(spelling[size]) for size in shape)
+    dynamic = dict.fromkeys(size for shape in texts.values() for size in shape if isinstance(size, str))
+    named_first = sorted(dynamic, key=lambda text: "\0" in text)
+    spelling = dict(zip(named_first, names.identifiers(named_first)))
+    shapes = _UnifiedShapes(
+        (node, tuple(size if isinstance(size, int) else symbolic.symbol(spelling[size]) for size in shape))
         for node, shape in texts.items()
-    }
-    unifier = _Unifier(list(spelling.values()))
-    for node in graph.nodes:
-        if node.op is not None:
-            shapes[node] = node.op.geometry.shape([shapes[each] for each in node.inputs], node.attrs, unifier)
-        elif node.constant is not None:
-            shapes[node] = node.constant.shape if node.ndim else ()
-    return {
-        node.label: str(Signature(node.dtype, tuple(map(unifier.resolved, shapes[node])))) for node in graph.arguments
-    }
+    )
+    shapes.unifier = _Unifier(list(spelling.values()))
+    with tracing.building(shapes):
+        returned = function(**{node.label: Tracer(node) for node in texts}, **constants)
+    results = [result.node for result in (returned if isinstance(returned, tuple) else [returned])]
+    shapes.infer(post_order(results, lambda node: node.inputs))
+    return {node.label: str(Signature(node.dtype, tuple(map(shapes.unifier.resolved, shapes[node])))) for node in texts}

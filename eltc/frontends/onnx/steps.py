@@ -7,18 +7,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import onnx
 from onnx.defs import OpSchema
 
 from eltc.base import dtypes
 from eltc.base.dtypes import DType
 from eltc.base.errors import DTypeError, TraceError
-from eltc.base.traversal import post_order
 from eltc.frontends.onnx import schemas, tensors
 from eltc.frontends.onnx.model import Model, operator_name
-from eltc.frontends.onnx.operators import COMPILE_TIME_INPUTS, OPERATORS
-from eltc.graph import reference, tracing
+from eltc.frontends.onnx.operators import COMPILE_TIME_INPUTS, OPERATORS, SCATTERS
+from eltc.frontends.onnx.shape_arithmetic import known
+from eltc.graph import tracing
 from eltc.graph.tracing import Tracer
 
 
@@ -44,10 +43,10 @@ class ModelStep(NamedTuple):
         """The outputs, by name."""
         self._check_types(values)
         inputs: list[Any] = [values[each.tensor] if each.tensor else None for each in self.operands]
-        for i in COMPILE_TIME_INPUTS.get(self.operator, ()):
-            if i < len(inputs) and inputs[i] is not None:
-                inputs[i] = self._known(inputs[i])
         with tracing.labelled(self.label):
+            for i in COMPILE_TIME_INPUTS.get(self.operator, ()) if self.operator not in SCATTERS else ():
+                if i < len(inputs) and inputs[i] is not None:
+                    inputs[i] = known(inputs[i], self.label)
             returned = OPERATORS[self.operator](*inputs, **self.attributes)
         results = returned if isinstance(returned, tuple) else (returned,)
         if any(self.outputs[len(results) :]):
@@ -65,25 +64,19 @@ class ModelStep(NamedTuple):
                     raise DTypeError(f"{self.label}: {tensor!r} is {dtype}; accepted: {dtypes.names(accepted)}")
                 bound[variable] = dtype
 
-    def _known(self, value: Tracer) -> Any:
-        nodes = post_order([value.node], lambda node: node.inputs)
-        if unknown := [node.label for node in nodes if node.is_argument]:
-            raise TraceError(f"{self.label}: {unknown[0]} chooses the code, so it cannot be a traced array")
-        return np.ravel(reference.evaluate_nodes(nodes, {}, [value.node])[0]).tolist()
-
 
 def steps(model: Model, nodes: Sequence[onnx.NodeProto]) -> list[ModelStep]:
     found = [(node, operator_name(node)) for node in nodes]
-    if lacking := Counter(filter(None, (_lacking(operator, model.opset) for _, operator in found))):
-        listed = (name if count == 1 else f"{name} ({count} nodes)" for name, count in sorted(lacking.items()))
+    if missing := Counter(filter(None, (lacking(operator, model.opset) for _, operator in found))):
+        listed = (name if count == 1 else f"{name} ({count} nodes)" for name, count in sorted(missing.items()))
         raise TraceError(
             f"{model.label} has operators that eltc lacks: {', '.join(listed)}; "
-            "cut an elementwise part out by tensor name, with inputs= and outputs=, or --inputs and --outputs"
+            "cut a part out with inputs= and outputs=, or --inputs and --outputs; `eltc inspect` lists the parts"
         )
     return [_step(model, node, operator) for node, operator in found]
 
 
-def _lacking(operator: str, opset: int | None) -> str | None:
+def lacking(operator: str, opset: int | None) -> str | None:
     if operator not in OPERATORS:
         return operator or "one without a name"
     return None if schemas.find(operator, opset) else f"{operator} of opset {opset}"
@@ -98,8 +91,13 @@ def _step(model: Model, node: onnx.NodeProto, operator: str) -> ModelStep:
     given = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
     given |= {each.name: each for each in node.attribute}
     attributes = {name: _value(model, each, f"{label}, {name}") for name, each in given.items()}
+    signature, context = (
+        inspect.signature(OPERATORS[operator]),
+        {"opset": model.opset, "output_count": len(node.output)},
+    )
+    attributes |= {name: value for name, value in context.items() if name in signature.parameters}
     try:
-        inspect.signature(OPERATORS[operator]).bind(*node.input, **attributes)
+        signature.bind(*node.input, **attributes)
     except TypeError as error:
         raise TraceError(f"{model.label}: eltc lacks {label} as opset {model.opset} has it: {error}") from None
     allowed = {each.type_param_str: each.allowed_type_strs for each in schema.type_constraints}

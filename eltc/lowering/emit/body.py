@@ -43,14 +43,15 @@ def emit_body(
     uniform: list[Value] = []
 
     def place(read: Value) -> Value:
-        if read.primitive not in ("read", "lookup"):
+        if read.primitive not in ("read", "read_at", "lookup"):
             return read
         buffer, address = stage.reads[read.immediate]
         if read.immediate in computed:
-            index = as_value(address.expression(), names, backend.index_type)
+            is_lookup = read.primitive == "lookup"
+            index = as_value(address.expression(), names, backend.index_type, () if is_lookup else read.args)
             if buffer is None:
                 return convert(index, read.dtype)
-            index = index + convert(read.args[0], index.dtype) if read.args else index
+            index = index + convert(read.args[0], index.dtype) if is_lookup else index
             return Value("gather", (index,), read.dtype, buffers.index(buffer))
         if read.primitive == "lookup":
             return read
@@ -75,7 +76,7 @@ def emit_body(
         written=len({write.buffer for write in stage.writes}),
         features=sorted(set[str]().union(*map(backend.features_for, types))),
         index_type=element_type(backend.index_type),
-        int_sizes=[name for name in sizes.values() if f"int_{name}" in inputs],
+        int_sizes=[name for name in dict.fromkeys(sizes.values()) if f"int_{name}" in inputs],
         int_counters=[axis for axis in loops if f"int_i{axis}" in inputs],
         instructions=instructions,
         results=results,

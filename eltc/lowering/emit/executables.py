@@ -31,7 +31,7 @@ def emit_executables(functions: tuple[Code, ...], backend: Backend) -> Executabl
             code, buffers, workload, parameters = backend.emit(dispatch)
             if missing := set(code.body.features).difference(backend.features):
                 raise TargetError(
-                    f"{', '.join(sorted(dispatch.stage.labels))}: computing this needs "
+                    f"{', '.join(sorted(dispatch.phases[-1].stage.labels))}: computing this needs "
                     f"{', '.join(sorted(missing))}, which target {backend.name} lacks"
                 )
             number, _ = known.setdefault(repr(code), (len(known), code))

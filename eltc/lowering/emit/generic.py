@@ -6,6 +6,7 @@ from eltc.base import symbolic
 from eltc.lowering.backend import Backend
 from eltc.lowering.emit.body import emit_body, parameter_names
 from eltc.lowering.emit.indexing import IndexCode
+from eltc.lowering.emit.linearize import combining
 from eltc.lowering.forms.dispatches import Dispatch, Generic
 from eltc.lowering.forms.mlir import Executable, GenericCode, GenericOperand
 from eltc.lowering.forms.steps import Access
@@ -19,10 +20,11 @@ def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, block:
     computed = [i for i, read in enumerate(reads) if read.buffer is None or not read.address.is_dense(extents)]
     assert all(write.address.is_dense(extents) for write in stage.writes)
     # IREE drops a loop that it knows to run once, and the schedule with it.
+    reduced = [len(extents) - 1] if stage.reduction else []
     dynamic = [
         axis
         for axis, extent in enumerate(extents)
-        if not isinstance(extent, int) or extent == 1 or (block and axis == 0)
+        if not isinstance(extent, int) or extent == 1 or (block and axis == 0) or axis in reduced
     ]
     offsets = (access.address.offset for access in stage.accesses)
     sizes = parameter_names(*offsets, *(reads[i].address.expression() for i in computed), first=len(dynamic))
@@ -38,6 +40,8 @@ def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, block:
         return GenericOperand(name, binding, body.bindings[binding], axes, shape, start)
 
     direct = [operand(f"x{i}", read) for i, read in enumerate(reads) if i not in computed]
+    # A loop takes its extent from an operand, and reads at computed addresses are none. This one is never read.
+    direct += [GenericOperand("steps", 0, body.bindings[0], reduced, [None], prologue.emit(0))] if reduced else []
     uniforms = [each for each in direct if not each.axes]
     gathered = [buffers.index(buffer) for i in computed if (buffer := reads[i].buffer) is not None]
     code = GenericCode(
@@ -52,6 +56,7 @@ def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, block:
         prologue=prologue.steps,
         schedule=schedule,
         block=block,
+        reduction=stage.reduction and combining(stage.reduction),
     )
     passed = [symbolic.symbol(OPAQUE_ONE) if extents[axis] == 1 else extents[axis] for axis in dynamic]
     workload = [symbolic.ceildiv(extents[0], block)] if block else passed

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from eltc.base import symbolic
 from eltc.base.dtypes import DType
 from eltc.base.symbolic import Size
+from eltc.lowering.forms.loops import taken
 from eltc.lowering.forms.mlir import IndexStep
-from eltc.scalar.values import Value, const, greater, lesser, named_input, select
+from eltc.scalar.values import Value, const, convert, greater, lesser, named_input, select
 
 _OPCODES = {"add": "addi", "mul": "muli", "floordiv": "floordivsi", "min": "minsi", "max": "maxsi"}
 
@@ -46,14 +47,16 @@ class IndexCode:
 
 
 def _floordiv(a: Value, b: Value) -> Value:
-    divisor = b.literal
+    if (divisor := b.literal) is None:
+        return select(a < 0, a - (b - 1), a) / greater(b, 1)
     if divisor & divisor - 1 == 0:
         return a >> divisor.bit_length() - 1  # type: ignore[no-any-return]
     return select(a < 0, a - (divisor - 1), a) / b
 
 
-def as_value(size: Size, names: Mapping[str, str], dtype: DType) -> Value:
-    """`size` as primitives. The template defines an input "int_<name>" for each symbol."""
+def as_value(size: Size, names: Mapping[str, str], dtype: DType, indexes: Sequence[Value] = ()) -> Value:
+    """`size` as primitives. The template defines an input "int_<name>" for each symbol but those of `indexes`."""
+    given = {str(taken(number)): convert(index, dtype) for number, index in enumerate(indexes)}
     functions: dict[str, Callable[[Value, Value], Value]] = {
         "add": operator.add,
         "mul": operator.mul,
@@ -63,7 +66,7 @@ def as_value(size: Size, names: Mapping[str, str], dtype: DType) -> Value:
     }
     return symbolic.fold(
         size,
-        lambda atom: named_input(f"int_{names[atom.text]}", dtype),
+        lambda atom: given[atom.text] if atom.text in given else named_input(f"int_{names[atom.text]}", dtype),
         lambda number: const(number, dtype),
         functions,
     )

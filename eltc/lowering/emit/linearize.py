@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from eltc.base import dtypes
 from eltc.base.dtypes import BOOL, F32, F64, DType
 from eltc.base.traversal import post_order
-from eltc.lowering.forms.mlir import Instruction, Region
-from eltc.scalar.values import Value
+from eltc.lowering.forms.mlir import Combining, Instruction, Region
+from eltc.lowering.forms.steps import Reduction
+from eltc.scalar.values import Value, from_bits
 from eltc.scalar.vectors import VECTOR_PRIMITIVES, lanes_of
 
 # For each primitive: its macro, and its opcode for floats, for signed and for unsigned integers.
@@ -36,6 +37,16 @@ _OPCODES = {
     "ne": ("compare_float", "une", "ne", "ne"),
     "lt": ("compare_float", "olt", "slt", "ult"),
     "le": ("compare_float", "ole", "sle", "ule"),
+}
+
+# For each op that a reduction combines by, the same opcodes. A float's maximum is taken of integers.
+_COMBINING = {
+    "add": _OPCODES["add"],
+    "multiply": _OPCODES["mul"],
+    "bitwise_and": _OPCODES["and"],
+    "bitwise_or": _OPCODES["or"],
+    "maximum": ("arithmetic", "", "arith.maxsi", "arith.maxui"),
+    "minimum": ("arithmetic", "", "arith.minsi", "arith.minui"),
 }
 
 
@@ -78,6 +89,14 @@ def _instruction(value: Value, args: tuple[str, ...]) -> Instruction:
         opcode = "bitcast" if primitive == "bitcast" else _conversion(source, value.dtype)
         return Instruction("convert", "", own, args, opcode, element_type(source))
     return Instruction(primitive, "", own, args, source=element_type(source), literal=value.immediate)
+
+
+def combining(reduction: Reduction) -> Combining:
+    dtype = reduction.identity.dtype
+    identity = _instruction(from_bits(reduction.identity.bits, dtype), ())._replace(name="identity")
+    opcode = _COMBINING[reduction.combine][_kind(dtype)]
+    kind = opcode.removeprefix("arith.") if reduction.combine in ("maximum", "minimum") else opcode[len("arith.") : -1]
+    return Combining(opcode, element_type(dtype), identity, "" if dtypes.is_float(dtype) else kind)
 
 
 class _Scope:

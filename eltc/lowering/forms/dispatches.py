@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from eltc.base import symbolic
 from eltc.base.symbolic import Shape, Size
+from eltc.lowering.forms.nests import Blocking
 from eltc.lowering.forms.steps import Stage
 from eltc.runtime.descriptor import Buffer, Slabs
 from eltc.scalar.program import ScalarProgram
@@ -45,6 +47,19 @@ class Dispatch:
     program: ScalarProgram = field(compare=False)  # it follows from the stage
 
     @property
+    def phases(self) -> tuple[Dispatch, ...]:
+        return (self,)
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return self.stage.buffers
+
+    @property
+    def sizes(self) -> list[Size]:
+        """All that its code needs to know."""
+        return [*self.extents, *(access.address.expression() for access in self.stage.accesses)]
+
+    @property
     def work(self) -> Size:
         """An estimate of its time on one core, in primitives and bytes."""
         streamed = [a.buffer for a in self.stage.accesses if a.buffer and not a.address.is_uniform]
@@ -56,12 +71,40 @@ class Dispatch:
         return f"loops {list(self.extents)}: {self.schedule}\n  {accesses}"
 
 
+@dataclass(frozen=True)
+class Fused:
+    """One dispatch that runs several phases on each block of rows."""
+
+    phases: tuple[Dispatch, ...]
+    steps: tuple[Size, ...]  # of each phase's outermost loop, for one row
+    blocking: Blocking
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        """Those that it binds, with the written ones last."""
+        written = {access.buffer for phase in self.phases for access in phase.stage.writes}
+        used = dict.fromkeys(buffer for phase in self.phases for buffer in phase.buffers)
+        return sorted((buffer for buffer in used if buffer not in dict(self.blocking.local)), key=written.__contains__)
+
+    @property
+    def sizes(self) -> list[Size]:
+        return [*self.blocking[:2], *self.steps, *(size for phase in self.phases for size in phase.sizes)]
+
+    @property
+    def work(self) -> Size:
+        return sum(phase.work for phase in self.phases)
+
+    def __str__(self) -> str:
+        phases = textwrap.indent("\n".join(map(str, self.phases)), "  ")
+        return f"for each {self.blocking.block} of {self.blocking.rows} rows:\n{phases}"
+
+
 class Code(NamedTuple):
     """All that decides a function's MLIR. Calls with equal code share one compilation."""
 
     buffers: tuple[Buffer, ...]
     sizes: tuple[str, ...]
-    dispatches: tuple[Dispatch, ...]
+    dispatches: tuple[Dispatch | Fused, ...]
     fast: bool
 
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from eltc.base import symbolic
 from eltc.base.symbolic import Shape, Size
 
+_TAKEN = "#taken"
+
 
 class Loop(NamedTuple):
     counter: str
@@ -27,6 +29,14 @@ class Address(NamedTuple):
         moving = [axis for axis, stride in enumerate(self.strides) if stride != 0]
         return sorted(moving, key=lambda axis: -symbolic.magnitude(self.strides[axis]))
 
+    def is_irregular_along(self, *axes: int) -> bool:
+        """Whether these loops move it by other than its strides. An index that is a value may change along any."""
+        names = symbolic.symbols(self.irregular)
+        return any(name.startswith(_TAKEN) for name in names) or any(str(counter(axis)) in names for axis in axes)
+
+    def moves_along(self, axis: int) -> bool:
+        return self.strides[axis] != 0 or self.is_irregular_along(axis)
+
     @property
     def is_uniform(self) -> bool:
         return self.irregular == 0 and all(stride == 0 for stride in self.strides)
@@ -44,6 +54,11 @@ class Address(NamedTuple):
 def counter(axis: int, extent: Size | None = None) -> symbolic.Expr:
     """The symbol for a loop's counter. Its name cannot be a dimension's."""
     return symbolic.symbol(f"#{axis}", extent)
+
+
+def taken(number: int, length: Size | None = None) -> symbolic.Expr:
+    """In the address of a `Gather` step, the symbol for the value of one of its inputs."""
+    return symbolic.symbol(f"{_TAKEN}{number}", length)
 
 
 def size_symbols(*sizes: Size) -> list[str]:

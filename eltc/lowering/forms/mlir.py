@@ -69,6 +69,15 @@ class Body(NamedTuple):
     functions: Sequence[Function]
 
 
+class Combining(NamedTuple):
+    """How a reduction joins two values."""
+
+    opcode: str
+    type: str
+    identity: Instruction
+    kind: str  # for vector.reduction, where any order will do
+
+
 class DispatchCode(Protocol):
     """One executable. `repr` tells all about it."""
 
@@ -101,6 +110,7 @@ class GenericCode(NamedTuple):
     prologue: Sequence[IndexStep]
     schedule: Generic
     block: int  # the steps of the outermost loop that a workgroup takes, or 0 if IREE shares out the loops
+    reduction: Combining | None  # over the last loop
     template: str = "generic"
 
 

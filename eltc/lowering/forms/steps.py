@@ -38,6 +38,10 @@ class Constant:
     bits: int
     inputs: ClassVar[tuple[int, ...]] = ()
 
+    @classmethod
+    def of(cls, value: dtypes.Array) -> Constant:
+        return cls(value.dtype, value.view(dtypes.unsigned_like(value.dtype)).item())
+
     def __str__(self) -> str:
         return str(np.array(self.bits, dtypes.unsigned_like(self.dtype)).view(self.dtype))
 
@@ -85,7 +89,19 @@ class Lookup:
         return f"lookup(s{self.inputs[0]}, read {self.access})"
 
 
-Step: TypeAlias = Read | Constant | FitNumber | Apply | Lookup
+@dataclass(frozen=True)
+class Gather:
+    """As `Read`, at an address that has the values of its inputs in it. They are never out of range."""
+
+    dtype: DType
+    inputs: tuple[int, ...]
+    access: int
+
+    def __str__(self) -> str:
+        return f"gather({', '.join(f's{number}' for number in self.inputs)}, read {self.access})"
+
+
+Step: TypeAlias = Read | Constant | FitNumber | Apply | Lookup | Gather
 
 
 def renumbered(step: Step, new_number: Callable[[int], int]) -> Step:
@@ -103,6 +119,18 @@ class Access(NamedTuple):
         return f"{self.buffer or 'position'}[{self.address.expression()}]"
 
 
+class Reduction(NamedTuple):
+    """The last loop does not move the one write, which gets all its values combined."""
+
+    combine: str  # the name of the op
+    identity: Constant
+    lanes: int  # a row is dealt out to so many, in the order of `ops.summation`; with 0 it is combined in turn
+    left: int | None = None  # a read whose address ends the loop early: what is left of a row that is cut into parts
+
+    def __str__(self) -> str:
+        return f"{self.combine} over the last loop, " + (f"in {self.lanes} lanes" if self.lanes else "in turn")
+
+
 class Stage(NamedTuple):
     """The body of one loop nest."""
 
@@ -110,6 +138,7 @@ class Stage(NamedTuple):
     stores: tuple[int, ...]  # the step that each of `writes` gets
     reads: tuple[Access, ...]
     writes: tuple[Access, ...]
+    reduction: Reduction | None = None
 
     @property
     def accesses(self) -> tuple[Access, ...]:
@@ -130,16 +159,18 @@ class Stage(NamedTuple):
         """The ops that the user called, for messages."""
         return {step.label for step in self.steps if isinstance(step, FitNumber | Apply)}
 
+    def with_accesses(self, change: Callable[[Access], Access]) -> Stage:
+        return self._replace(reads=tuple(map(change, self.reads)), writes=tuple(map(change, self.writes)))
+
     def with_addresses(self, change: Callable[[Address], Address]) -> Stage:
-        reads, writes = (tuple(Access(b, change(a)) for b, a in side) for side in (self.reads, self.writes))
-        return self._replace(reads=reads, writes=writes)
+        return self.with_accesses(lambda access: Access(access.buffer, change(access.address)))
 
     def check(self, rank: int) -> None:
         """Raises AssertionError unless this is a well-formed body for `rank` loops."""
         assert all(len(access.address.strides) == rank for access in self.accesses), "an address misses a loop"
         for number, step in enumerate(self.steps):
             assert all(0 <= earlier < number for earlier in step.inputs), f"s{number} uses a later step"
-            if isinstance(step, Read | Lookup) and (buffer := self.reads[step.access].buffer) is not None:
+            if isinstance(step, Read | Lookup | Gather) and (buffer := self.reads[step.access].buffer) is not None:
                 assert buffer.dtype == step.dtype, f"s{number} reads {buffer} as {step.dtype}"
         for (buffer, _), number in zip(self.writes, self.stores, strict=True):
             assert buffer is not None and buffer.is_written, f"{buffer} is read-only"
@@ -150,4 +181,5 @@ class Stage(NamedTuple):
             f"s{number}: {step.dtype} = {self.reads[step.access] if isinstance(step, Read) else step}"
             for number, step in enumerate(self.steps)
         ]
-        return "\n".join([*lines, *(f"{write} = s{number}" for write, number in zip(self.writes, self.stores))])
+        how = f", by {self.reduction}" if self.reduction else ""
+        return "\n".join([*lines, *(f"{write} = s{number}{how}" for write, number in zip(self.writes, self.stores))])

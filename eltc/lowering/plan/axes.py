@@ -41,6 +41,20 @@ def small_axes(extents: Shape, addresses: Sequence[Address]) -> tuple[list[int],
     return small, column
 
 
+def parallel_part(extents: Shape, stage: Stage) -> tuple[Shape, list[Address]]:
+    """The loops that are not reduced, and the addresses of buffers in those."""
+    rank = len(extents) - (stage.reduction is not None)
+    accesses = (access for access in (*stage.writes, *stage.reads) if access.buffer is not None)
+    return extents[:rank], [address._replace(strides=address.strides[:rank]) for _, address in accesses]
+
+
+def vector_axes(extents: Shape, stage: Stage) -> tuple[list[int], int]:
+    """As `small_axes`. Vectors run along a reduced loop only where that is a row."""
+    if stage.reduction is not None and stage.reduction.lanes:
+        return [], len(extents) - 1
+    return small_axes(*parallel_part(extents, stage))
+
+
 def crossing_axis(addresses: Sequence[Address], small: Sequence[int], column: int) -> int | None:
     """The fastest axis of a transposed operand: one that strides along the column."""
     for address in addresses:
@@ -55,21 +69,17 @@ def is_regular(stage: Stage, extents: Shape) -> bool:
     return all(a.buffer is not None and a.address.is_dense(extents) for a in stage.accesses)
 
 
-def buffer_addresses(stage: Stage) -> list[Address]:
-    return [access.address for access in (*stage.writes, *stage.reads) if access.buffer is not None]
-
-
 def power_of_two_below(number: int) -> int:
     return 1 << max(number, 1).bit_length() - 1
 
 
 def static_axes(nest: LoopNest) -> frozenset[int]:
     """The loops whose extents are compiled in."""
-    small, _ = small_axes(nest.extents, buffer_addresses(nest.stage))
+    small, _ = vector_axes(nest.extents, nest.stage)
     return frozenset([*small, *(axis for axis, loop in enumerate(nest.loops) if loop.fixed)])
 
 
 def invariant_reads(stage: Stage, extents: Shape) -> list[int]:
     """The reads that give the same elements all along the loop that vectors run on."""
-    _, column = small_axes(extents, buffer_addresses(stage))
-    return [i for i, (_, address) in enumerate(stage.reads) if address.strides[column] == 0 == address.irregular]
+    _, column = vector_axes(extents, stage)
+    return [i for i, (_, address) in enumerate(stage.reads) if not address.moves_along(column)]

@@ -11,7 +11,7 @@ from collections.abc import Collection, Mapping, Sequence
 from eltc.base import dtypes
 from eltc.base.dtypes import BOOL, U8, DType, storage_type
 from eltc.base.weak import Fit
-from eltc.lowering.forms.steps import Apply, Constant, FitNumber, Lookup, Read, Stage, Step
+from eltc.lowering.forms.steps import Apply, Constant, FitNumber, Gather, Lookup, Read, Stage, Step
 from eltc.ops import OPS
 from eltc.scalar import machine
 from eltc.scalar.casts import cast, clamp_integer
@@ -110,6 +110,8 @@ def _value(step: Step, inputs: list[Value]) -> Value:
             index = index & step.entries - 1 if step.entries < 256 else index
             raw = machine.lookup(index, step.access, step.entries, raw.dtype)
         return _loaded(raw, step.dtype)
+    if isinstance(step, Gather):
+        return _loaded(Value("read_at", tuple(inputs), storage_type(step.dtype), step.access), step.dtype)
     if isinstance(step, FitNumber):
         return _fit(inputs[0], step.fitted_to, step.how)
     types, lower = step.operand_types, OPS[step.op].lower

@@ -7,44 +7,51 @@ from collections.abc import Callable, Sequence
 from eltc.base import symbolic
 from eltc.base.symbolic import Shape, Size
 from eltc.lowering.forms.loops import Address, Loop
-from eltc.lowering.forms.steps import Stage
-from eltc.lowering.plan.axes import buffer_addresses, small_axes
+from eltc.lowering.forms.steps import Access, Stage
+from eltc.lowering.plan.axes import vector_axes
 
 _SMALL_STRIDE = 64  # vectors are shuffled out of strides up to this, which the code must know
 _SMALL_NUMBER = 8
 
 
-def generalize(
-    loops: Sequence[Loop], stage: Stage, static: frozenset[int], sizes: dict[str, int], budget: int
-) -> tuple[Shape, Stage]:
-    """Adds each new symbol's value to `sizes`. The loops `static`, and all beyond `budget` symbols, stay numbers."""
-    limit = len(sizes) + budget
-    shared: dict[int, Size] = {}
+class Symbols:
+    """Names the sizes of one dispatch, and adds their values to the call's. Beyond `budget`, they stay numbers."""
 
-    def fresh(value: int) -> Size:
-        if len(sizes) >= limit:
+    def __init__(self, values: dict[str, int], budget: int):
+        self._values, self._limit = values, len(values) + budget
+
+    def fresh(self, value: int) -> Size:
+        if len(self._values) >= self._limit:
             return value
-        name = f"size{len(sizes)}"
-        sizes[name] = value
+        self._values[name := f"size{len(self._values)}"] = value
         return symbolic.symbol(name)
+
+
+def generalize(
+    loops: Sequence[Loop], stage: Stage, static: frozenset[int], symbols: Symbols, outermost: Size | None = None
+) -> tuple[Shape, Stage]:
+    """The loops `static` keep their numbers. `outermost` is the first loop's extent, if that is named already."""
+    shared: dict[int, Size] = {}
 
     def dynamic(value: int, kept: int) -> Size:
         if abs(value) <= kept:
             return value
         if abs(value) not in shared:
-            shared[abs(value)] = fresh(abs(value))
+            shared[abs(value)] = symbols.fresh(abs(value))
         return shared[abs(value)] * (1 if value > 0 else -1)
 
     lengths = [symbolic.estimate(loop.extent) for loop in loops]
-    extents = tuple(length if axis in static else fresh(length) for axis, length in enumerate(lengths))
+    named = () if outermost is None else (outermost,)
+    extents = (*named, *(n if axis in static else symbols.fresh(n) for axis, n in [*enumerate(lengths)][len(named) :]))
+    small, column = vector_axes(tuple(lengths), stage)
 
-    small, column = small_axes(tuple(lengths), buffer_addresses(stage))
-
-    def address(known: Address) -> Address:
+    def generalized(access: Access) -> Access:
+        buffer, known = access
         strides: list[Size] = [0] * len(loops)
         start, rewound = symbolic.estimate(known.offset), []
         span: tuple[int, Size] = (0, 0)  # of the faster axes, as a number and in symbols
-        shuffled = () if known.irregular != 0 else (column, *small, *known.axes[-1:] * (column in known.axes))
+        is_gathered = known.is_irregular_along(column, *small)
+        shuffled = () if is_gathered else (column, *small, *known.axes[-1:] * (column in known.axes))
         for axis in reversed(known.axes):
             stride = symbolic.estimate(known.strides[axis])
             kept = _SMALL_STRIDE if axis in shuffled else 1
@@ -55,10 +62,10 @@ def generalize(
                 start += stride * (lengths[axis] - 1)
                 rewound.append(step * (extents[axis] - 1))
         irregular = _with_numbers(known.irregular, lambda number: dynamic(number, _SMALL_NUMBER))
-        offset = start if known.is_uniform else dynamic(start, _SMALL_NUMBER)
-        return Address(offset + sum(rewound), tuple(strides), irregular)
+        offset = start if known.is_uniform and buffer is not None else dynamic(start, _SMALL_NUMBER)
+        return Access(buffer, Address(offset + sum(rewound), tuple(strides), irregular))
 
-    return extents, stage.with_addresses(address)
+    return extents, stage.with_accesses(generalized)
 
 
 def _with_numbers(size: Size, replace: Callable[[int], Size]) -> Size:

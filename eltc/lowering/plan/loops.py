@@ -3,26 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from eltc.base import symbolic
 from eltc.base.symbolic import Size
 from eltc.lowering.forms.loops import Address, Loop, counter
 
+_SHORT = 32
+_BLOCK_SIZES = (64, 128, 256)  # any other long factor is taken for an array's length, as in a reshape
 
-def split(loops: list[Loop], addresses: list[Size]) -> tuple[list[Loop], list[Size]]:
-    """Replaces i by 32·high + low where an address has i // 32, if the extent is a multiple of 32."""
-    while (found := _splittable(loops, addresses)) is not None:
+
+def split(loops: list[Loop], addresses: list[Size], zeros: Collection[Size] = ()) -> tuple[list[Loop], list[Size]]:
+    """Replaces i by 32·high + low where an address has i // 32, if the extent is a multiple of 32.
+
+    `zeros` are sizes that each call checks to be 0.
+    """
+    while (found := _splittable(loops, addresses, {0, *zeros})) is not None:
         axis, factor = found
         name, extent, fixed = loops[axis]
-        high, low = Loop(f"{name}.high", extent // factor, fixed), Loop(f"{name}.low", factor, True)
+        high = Loop(f"{name}.high", extent // factor, fixed)
+        low = Loop(f"{name}.low", factor, factor <= _SHORT or factor in _BLOCK_SIZES)
         value = symbolic.symbol(high.counter, high.extent) * factor + symbolic.symbol(low.counter, factor)
         addresses = [symbolic.substitute(address, {name: value}) for address in addresses]
         loops = [*loops[:axis], high, low, *loops[axis + 1 :]]
     return loops, addresses
 
 
-def _splittable(loops: Sequence[Loop], addresses: Sequence[Size]) -> tuple[int, int] | None:
+def _splittable(loops: Sequence[Loop], addresses: Sequence[Size], zeros: set[Size]) -> tuple[int, int] | None:
     axis_of = {loop.counter: axis for axis, loop in enumerate(loops)}
     for address in addresses:
         for atom in symbolic.atoms(address):
@@ -31,7 +38,7 @@ def _splittable(loops: Sequence[Loop], addresses: Sequence[Size]) -> tuple[int, 
             for monomial, coefficient in symbolic.terms(atom.args[0]):
                 if len(monomial) == 1 and (axis := axis_of.get(monomial[0].text)) is not None:
                     factor, extent = divisor // math.gcd(divisor, coefficient), loops[axis].extent
-                    if 1 < factor != extent and extent % factor == 0:
+                    if 1 < factor != extent and extent % factor in zeros:
                         return axis, factor
     return None
 
@@ -43,7 +50,9 @@ def affine(address: Size, loops: Sequence[Loop]) -> Address:
     irregular: Size = 0
     strides: list[Size] = [0] * len(loops)
     for monomial, factor in symbolic.terms(address):
-        if any(name in axis_of for atom in monomial for name in symbolic.symbols(*atom.args)):
+        inside = symbolic.symbols(*(size for atom in monomial for size in atom.args))
+        beside = [atom.text for atom in monomial if atom.text not in axis_of]
+        if any(name.startswith("#") for name in (*inside, *beside)):  # a counter in a call, or a table's index
             irregular += symbolic.polynomial([(monomial, factor)])
             continue
         term = symbolic.polynomial([(tuple(atom for atom in monomial if atom.text not in axis_of), factor)])

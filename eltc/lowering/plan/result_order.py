@@ -23,10 +23,9 @@ def pinned_to_c(graph: Graph) -> set[Node]:
 
 def _stored_order(address: Size, counters: Sequence[Size]) -> Order:
     """The axes along which `address` moves, by falling stride."""
-    used = symbolic.symbols(address)
-    start = dict.fromkeys(used, 0)
+    used, far = symbolic.symbols(address), 1 << 20  # far enough to see through a division by a block size
+    start = {name: 0 if name.startswith("#") else far for name in used}
     origin = symbolic.evaluate(address, start)
-    far = 1 << 20  # far enough to see through a division by a block size
     moves = {
         axis: abs(symbolic.evaluate(address, {**start, str(counter): far}) - origin)
         for axis, counter in enumerate(counters)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 
 from eltc.lowering.forms.loops import Address
-from eltc.lowering.forms.steps import Access, Read, Stage, Step, renumbered
+from eltc.lowering.forms.steps import Access, Gather, Lookup, Read, Stage, Step, renumbered
 from eltc.runtime.descriptor import Buffer
 
 
@@ -60,6 +61,8 @@ def _tasks_that_fit(
                 live.discard(number)
         if isinstance(made, int):
             live.add(made)
+            if isinstance(step := whole.steps[made], Lookup | Gather):
+                bound.add(whole.reads[step.access].buffer)
         else:
             bound.add(made.buffer)
         if count and len(bound) - 1 + len(live) > max_bindings:
@@ -90,8 +93,12 @@ def _stage(
                 local[number] = len(steps)
                 steps.append(step)
         if isinstance(made, int):
+            step = renumbered(whole.steps[made], local.__getitem__)
+            if isinstance(step, Lookup | Gather):
+                reads.append(whole.reads[step.access])
+                step = dataclasses.replace(step, access=len(reads) - 1)
             local[made] = len(steps)
-            steps.append(renumbered(whole.steps[made], local.__getitem__))
+            steps.append(step)
         else:
             writes[made] = local[inputs[0]]
     return Stage(tuple(steps), tuple(writes.values()), tuple(reads), tuple(writes))

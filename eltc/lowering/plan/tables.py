@@ -15,9 +15,19 @@ from eltc.base.dtypes import BOOL, I32, U8
 from eltc.base.layout import Layout
 from eltc.base.symbolic import Shape
 from eltc.base.traversal import post_order
-from eltc.lowering.forms.loops import Address, Loop
-from eltc.lowering.forms.steps import MAX_INTERLEAVED_TABLES, Access, Apply, Lookup, Read, Stage, Step, renumbered
-from eltc.lowering.plan.axes import buffer_addresses, invariant_reads, small_axes
+from eltc.lowering.forms.loops import Address, Loop, taken
+from eltc.lowering.forms.steps import (
+    MAX_INTERLEAVED_TABLES,
+    Access,
+    Apply,
+    Gather,
+    Lookup,
+    Read,
+    Stage,
+    Step,
+    renumbered,
+)
+from eltc.lowering.plan.axes import invariant_reads, vector_axes
 from eltc.lowering.plan.decompose import decompose
 from eltc.ops.formulas import FROM_BITS
 from eltc.runtime.descriptor import Buffer
@@ -28,6 +38,7 @@ _MAX_TABLES = 4  # in one nest; each takes registers
 _USES_PER_ENTRY = 4  # from which on the tables of many channels pay for being filled
 _INTERLEAVING_WEIGHT = 3  # for each byte of an entry that has several
 _LEAST_GAIN = 1.5
+_GATHER_WEIGHT = 64
 
 
 class Nest(NamedTuple):
@@ -37,9 +48,9 @@ class Nest(NamedTuple):
 
 def with_tables(nest: Nest, abilities: Abilities, room: int, scratch: list[Layout]) -> list[Nest]:
     """The nests that fill up to `room` tables, which are added to `scratch`, and then `nest` with look-ups."""
-    loops, stage = nest
-    if abilities.lookup_weights is None or len(stage.steps) > _MAX_STEPS:
+    if abilities.lookup_weights is None or len(nest.stage.steps) > _MAX_STEPS or nest.stage.reduction:
         return [nest]
+    loops, stage = nest = nest._replace(stage=_gathers_as_lookups(nest, abilities))
     extents = tuple(loop.extent for loop in loops)
     steps, reads, fills = list(stage.steps), list(stage.reads), list[Nest]()
     for number, key in _candidates(stage, invariant_reads(stage, extents)).items():
@@ -60,14 +71,34 @@ def with_tables(nest: Nest, abilities: Abilities, room: int, scratch: list[Layou
     return [*fills, Nest(loops, changed._replace(writes=stage.writes))]
 
 
+def _gathers_as_lookups(nest: Nest, abilities: Abilities) -> Stage:
+    """For a user's own tables, where they fill registers as those that the plan makes do."""
+    stage, extents = nest.stage, tuple(loop.extent for loop in nest.loops)
+    steps, reads = list(stage.steps), list(stage.reads)
+    for number, step in enumerate(stage.steps):
+        if isinstance(step, Gather) and steps[step.inputs[0]].dtype == U8 and step.dtype.itemsize <= 4:
+            buffer, address = stage.reads[step.access]
+            for entries in (n for n in (16, 256) if buffer is not None and address.irregular == taken(0, n)):
+                is_cheaper = _lookup_weight(step.dtype.itemsize, entries, abilities) < _GATHER_WEIGHT
+                if is_cheaper and _has_few_tables(stage, extents, address.axes, entries):
+                    reads.append(Access(buffer, address._replace(irregular=0)))
+                    steps[number] = Lookup(step.dtype, step.inputs, len(reads) - 1, entries)
+    if len(reads) == len(stage.reads):
+        return stage
+    return _only(stage.stores, stage._replace(steps=tuple(steps), reads=tuple(reads)))._replace(writes=stage.writes)
+
+
 def _candidates(stage: Stage, invariant: Sequence[int]) -> Mapping[int, int]:
     """The last steps that depend on nothing that varies but one narrow value, and the step of that key."""
     sources: dict[int, int | None] = {}  # for each step that varies, the earliest key that it follows from
     needed = set(stage.stores)
     for number, step in enumerate(stage.steps):
         keys = {sources[earlier] for earlier in step.inputs if earlier in sources}
-        if isinstance(step, Read) and (step.access not in invariant or stage.reads[step.access].buffer is None):
+        if isinstance(step, Lookup | Gather):
             keys = {None}
+        elif isinstance(step, Read):
+            buffer, address = stage.reads[step.access]
+            keys = set() if step.access in invariant and buffer is not None and address.irregular == 0 else {None}
         if len(keys) == 1 and None not in keys:
             sources[number] = keys.pop()
         elif keys:
@@ -89,17 +120,20 @@ def _only(results: Sequence[int], stage: Stage, stop: int | None = None) -> Stag
         if number == stop:
             step = Read(step.dtype, 0)
             reads.append(Access(None, Address(0, ())))
-        elif isinstance(step, Read | Lookup):
+        elif isinstance(step, Read | Lookup | Gather):
             reads.append(stage.reads[step.access])
             step = dataclasses.replace(step, access=len(reads) - 1)
         steps.append(renumbered(step, numbers.__getitem__))
     return Stage(tuple(steps), tuple(numbers[number] for number in results), tuple(reads), ())
 
 
-def _is_costly(part: Stage, entries: int, abilities: Abilities) -> bool:
+def _lookup_weight(planes: int, entries: int, abilities: Abilities) -> int:
     assert abilities.lookup_weights is not None
-    planes = part.steps[-1].dtype.itemsize
-    looked_up = planes * (abilities.lookup_weights[entries > 16] + _INTERLEAVING_WEIGHT * (planes > 1))
+    return planes * (abilities.lookup_weights[entries > 16] + _INTERLEAVING_WEIGHT * (planes > 1))
+
+
+def _is_costly(part: Stage, entries: int, abilities: Abilities) -> bool:
+    looked_up = _lookup_weight(part.steps[-1].dtype.itemsize, entries, abilities)
     return decompose(part, range(1, len(part.reads)), abilities, fast=False).weight > _LEAST_GAIN * looked_up
 
 
@@ -107,7 +141,7 @@ def _has_few_tables(stage: Stage, extents: Shape, channels: Sequence[int], entri
     count = symbolic.product(extents[axis] for axis in channels)
     if isinstance(count, int) and count <= MAX_INTERLEAVED_TABLES:
         return True
-    small, column = small_axes(extents, buffer_addresses(stage))
+    small, column = vector_axes(extents, stage)
     uses = extents[column]  # while a table is in registers
     return not set(small).intersection(channels) and isinstance(uses, int) and uses >= _USES_PER_ENTRY * entries
 

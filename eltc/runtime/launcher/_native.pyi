@@ -93,3 +93,9 @@ def set_tracing(active: bool, /) -> None:
 
 def empty(dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...], /) -> Array:
     """An array without gaps that starts on a cache line. It owns its memory, which is recycled if it is large."""
+
+def view_of_tensor(exchange: object, tensor: object, /) -> Array:
+    """A read-only view. `exchange` is the `__dlpack_c_exchange_api__` of the tensor's type.
+
+    Raises TypeError unless the tensor has memory on the CPU, and a type that NumPy has.
+    """

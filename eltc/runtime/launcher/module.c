@@ -3,6 +3,7 @@
 #include "python_api.h"
 
 #include "callable.h"
+#include "dlpack.h"
 #include "launch.h"
 #include "library.h"
 #include "memory.h"
@@ -12,6 +13,7 @@
 static PyMethodDef functions[] = {
     {"set_tracing", set_tracing, METH_O, NULL},
     {"empty", empty, METH_VARARGS, NULL},
+    {"view_of_tensor", (PyCFunction)(void (*)(void))view_of_tensor, METH_FASTCALL, NULL},
     {0},
 };
 static PyModuleDef definition = {

@@ -7,7 +7,8 @@ functions use 32-bit types only. docs/accuracy.md has the measured errors.
 from eltc.scalar.elementary.activations import elu, gelu, gelu_tanh, mish, sigmoid, softplus, swish
 from eltc.scalar.elementary.error_function import erf, erfc
 from eltc.scalar.elementary.exponential import exp, exp2, expm1
-from eltc.scalar.elementary.hyperbolic import cosh, sinh, tanh
+from eltc.scalar.elementary.exponents import cbrt, frexp, ldexp
+from eltc.scalar.elementary.hyperbolic import arccosh, arcsinh, arctanh, cosh, sinh, tanh
 from eltc.scalar.elementary.inverse_trigonometric import arccos, arcsin, arctan, arctan2
 from eltc.scalar.elementary.logarithm import log, log1p, log2, log10
 from eltc.scalar.elementary.modulo import floor_divide, fmod, remainder
@@ -16,9 +17,13 @@ from eltc.scalar.elementary.trigonometric import cos, sin, tan
 
 __all__ = [
     "arccos",
+    "arccosh",
     "arcsin",
+    "arcsinh",
     "arctan",
     "arctan2",
+    "arctanh",
+    "cbrt",
     "cos",
     "cosh",
     "elu",
@@ -29,9 +34,11 @@ __all__ = [
     "expm1",
     "floor_divide",
     "fmod",
+    "frexp",
     "gelu",
     "gelu_tanh",
     "hypot",
+    "ldexp",
     "log",
     "log1p",
     "log2",

@@ -1,11 +1,14 @@
-"""sinh, cosh and tanh."""
+"""sinh, cosh and tanh, and their inverses."""
 
 from __future__ import annotations
 
+import math
+
 from eltc.scalar.elementary import exponential
 from eltc.scalar.elementary.coefficients import SINH, TANH
-from eltc.scalar.elementary.floats import exponent_bias, flip_sign, odd_series, ordered_sum, sign_of
-from eltc.scalar.values import Value, fabs, lesser, mad, select
+from eltc.scalar.elementary.floats import exponent_bias, flip_sign, mantissa_bits, odd_series, ordered_sum, sign_of
+from eltc.scalar.elementary.logarithm import log1p
+from eltc.scalar.values import Value, const, fabs, lesser, mad, select, sqrt
 
 # tanh rounds to 1 from here on, in either type.
 _TANH_LIMIT = 20
@@ -34,3 +37,24 @@ def tanh(x: Value) -> Value:
     reduced = exponential.reduce(size + size, exponent_bias(x.dtype))
     total = mad(exponential.exp_near_zero(reduced.r), exponential.power_of_two(reduced.field), 1)
     return flip_sign(select(size < 0.625, odd_series(size, TANH[x.dtype]), 1 - 2 / total), sign_of(x))
+
+
+def _log1p_unless_large(size: Value, argument: Value) -> Value:
+    """For a large size, whose square may overflow, both inverses are log(2·size)."""
+    is_large = size > 2.0 ** (mantissa_bits(size.dtype) + 2)
+    return log1p(select(is_large, size, argument)) + select(is_large, math.log(2), const(0, size.dtype))
+
+
+def arcsinh(x: Value) -> Value:
+    size, square = fabs(x), x * x
+    return flip_sign(_log1p_unless_large(size, size + square / (1 + sqrt(1 + square))), sign_of(x))
+
+
+def arccosh(x: Value) -> Value:
+    above = x - 1
+    return select(x < 1, math.nan, _log1p_unless_large(x, above + sqrt(mad(above, above, above + above))))
+
+
+def arctanh(x: Value) -> Value:
+    size = fabs(x)
+    return flip_sign(select(size > 1, math.nan, 0.5 * log1p((size + size) / (1 - size))), sign_of(x))

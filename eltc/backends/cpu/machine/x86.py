@@ -15,6 +15,7 @@ from eltc.scalar.values import Value, bitcast, const, convert, equal, greater, i
 _BLOCK = 16
 # LLVM's name for each instruction, by the bytes of a register.
 _INTRINSICS = {
+    "cvttps2dq": {16: "sse2.cvttps2dq", 32: "avx.cvtt.ps2dq.256", 64: "avx512.mask.cvttps2dq.512"},
     "cvtps2dq": {16: "sse2.cvtps2dq", 32: "avx.cvt.ps2dq.256", 64: "avx512.mask.cvtps2dq.512"},
     "packssdw": {16: "sse2.packssdw.128", 32: "avx2.packssdw", 64: "avx512.packssdw.512"},
     "packsswb": {16: "sse2.packsswb.128", 32: "avx2.packsswb", 64: "avx512.packsswb.512"},
@@ -62,7 +63,8 @@ class X86(VectorUnit):
     def _nearest_words(self, x: Value) -> Value:
         """NaN, and a float beyond int32, give -32768."""
         unmasked = vectors.entries([0] * 16, I32), vectors.immediate(-1, I16), vectors.immediate(_CURRENT_ROUNDING, I32)
-        whole = [self._call("cvtps2dq", I32, part, *unmasked * (self.lanes == 64)) for part in self.registers(x)]
+        name, x = ("cvttps2dq", x.args[0]) if x.primitive == "trunc" else ("cvtps2dq", x)
+        whole = [self._call(name, I32, part, *unmasked * (self.lanes == 64)) for part in self.registers(x)]
         return self._pack(vectors.concatenate(whole), I16)
 
     def round(self, x: Value) -> Value:

@@ -79,7 +79,8 @@ class Rewrite:
             1 <= len(self.operands) <= 2
             and any(dtypes.is_float(node.dtype) for node in varying)
             and not any(_is_layout(node) or "axis" in node.attrs for node in varying)
-            and not any(node.op and node.op.ulp for node in self._nodes)
+            and not any(node.op and (node.op.ulp or node.op.geometry.names_sizes) for node in self._nodes)
+            and not any("ratio" in node.attrs and node.attrs["ratio"] != 1 for node in self._nodes)
             and all(a.isdisjoint(b) for a, b in factors)  # anything else is a curve
         )
 

@@ -1,0 +1,31 @@
+"""`eltc inspect model.onnx`."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+import click
+
+from eltc.cli.output import print_json
+from eltc.cli.sources import needs_onnx
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+
+
+def show_regions(path: Path, as_json: bool) -> None:
+    with needs_onnx(path):
+        from eltc.frontends.onnx.model import read
+        from eltc.frontends.onnx.regions import regions
+    found = regions(model := read(path))
+    if as_json:
+        return print_json([{"nodes": region.operators.total(), **region._asdict()} for region in found])
+    fused = sum(region.operators.total() for region in found)
+    lines = [f"{path}: eltc can fuse {fused} of {len(model.proto.graph.node)} nodes, in {len(found)} regions"]
+    for number, (operators, inputs, outputs, obstacle) in enumerate(found, 1):
+        listed = ", ".join(name + f" x{count}" * (count > 1) for name, count in operators.most_common())
+        flags = shlex.join([f"--inputs={','.join(inputs)}", f"--outputs={','.join(outputs)}"])
+        lines += ["", f"{number}. {listed}", f"   {flags}", *[f"   it does not build so: {obstacle}"] * bool(obstacle)]
+    click.echo("\n".join(map(_printable, lines)))

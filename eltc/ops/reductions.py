@@ -1,0 +1,208 @@
+"""Reductions with NumPy's types, and softmax. Each is written with the primitive one in `summation`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from eltc.base import dtypes, limits
+from eltc.base.dtypes import BOOL, F32, F64, I32, I64, U8, DType
+from eltc.base.errors import ArgumentError, DTypeError
+from eltc.graph import tracing
+from eltc.graph.tracing import Tracer, as_tracer
+from eltc.ops.define import composite
+from eltc.ops.elementary import exp
+from eltc.ops.indexing import index
+from eltc.ops.layout import normalize_axes
+from eltc.ops.rules import FLOATING, common
+from eltc.ops.shapes import count, position, view
+from eltc.ops.summation import FAMILY, over_axes
+from eltc.ops.ternary import clip, where
+from eltc.ops.unary import sqrt
+
+_reduction = composite(FAMILY, common())
+
+
+def _operand(x: Any, axis: Any) -> tuple[Tracer, tuple[int, ...]]:
+    name, x = str(tracing.state.label), as_tracer(x)
+    if x.dtype not in dtypes.ARITHMETIC:
+        raise DTypeError(f"{name}: x is {x.dtype}; accepted: {dtypes.names(dtypes.ARITHMETIC)}")
+    if not x.ndim and axis in (0, -1):  # as in NumPy
+        axis = None
+    return x.astype(x.dtype) if x.node.number else x, tuple(sorted(normalize_axes(name, axis, x.ndim)))
+
+
+def _as(x: Tracer, dtype: DType) -> Tracer:
+    return x if x.dtype == dtype else x.astype(dtype)
+
+
+def _working_type(dtype: DType) -> DType:
+    return F32 if dtype in dtypes.HALVES else U8 if dtype == BOOL else dtype
+
+
+def _kept(result: Tracer, axes: Sequence[int], keepdims: bool = True) -> Any:
+    key = tuple(None if axis in axes else slice(None) for axis in range(result.ndim + len(axes)))
+    return index(result, key) if keepdims and axes else result
+
+
+def _reduced(x: Tracer, combine: str, axes: Sequence[int], dtype: DType, keepdims: bool) -> Any:
+    """Halves are combined in float32, and rounded once."""
+    if dtype == BOOL:
+        combine = {"add": "bitwise_or", "multiply": "bitwise_and"}.get(combine, combine)
+    return _kept(_as(over_axes(_as(_as(x, dtype), _working_type(dtype)), combine, axes), dtype), axes, keepdims)
+
+
+def _asked(dtype: Any, default: DType) -> DType:
+    found = default if dtype is None else dtypes.canonical(dtype, f"{tracing.state.label}, dtype=")
+    if found not in dtypes.ARITHMETIC:
+        raise DTypeError(f"{tracing.state.label}: dtype is {found}; accepted: {dtypes.names(dtypes.ARITHMETIC)}")
+    return found
+
+
+def _total_type(dtype: DType) -> DType:
+    return dtype if dtypes.is_float(dtype) else dtypes.U64 if dtype in dtypes.UNSIGNED else I64
+
+
+@_reduction
+def sum(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    """The sum. That of small integers has 64 bits."""
+    x, axes = _operand(x, axis)
+    return _reduced(x, "add", axes, _asked(dtype, _total_type(x.dtype)), keepdims)
+
+
+@_reduction
+def prod(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    """The product. That of small integers has 64 bits."""
+    x, axes = _operand(x, axis)
+    return _reduced(x, "multiply", axes, _asked(dtype, _total_type(x.dtype)), keepdims)
+
+
+@_reduction
+def max(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """The largest element, or NaN if any is NaN."""
+    x, axes = _operand(x, axis)
+    return _reduced(x, "maximum", axes, x.dtype, keepdims)
+
+
+@_reduction
+def min(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """The smallest element, or NaN if any is NaN."""
+    x, axes = _operand(x, axis)
+    return _reduced(x, "minimum", axes, x.dtype, keepdims)
+
+
+@_reduction
+def any(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """Whether any element is non-zero."""
+    x, axes = _operand(x, axis)
+    return _reduced(x, "add", axes, BOOL, keepdims)
+
+
+@_reduction
+def all(x: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    """Whether all elements are non-zero."""
+    x, axes = _operand(x, axis)
+    return _reduced(x, "multiply", axes, BOOL, keepdims)
+
+
+def _statistic(x: Any, axis: Any, dtype: Any) -> tuple[Tracer, tuple[int, ...], DType]:
+    """The operand in the type to compute in, the axes, and the result's type."""
+    x, axes = _operand(x, axis)
+    result = _asked(dtype, x.dtype if dtypes.is_float(x.dtype) else F64)
+    return _as(x, _working_type(result)), axes, result
+
+
+def _mean(x: Tracer, axes: Sequence[int], ddof: Any = None) -> Any:
+    length = count(x, axes, x.dtype if dtypes.is_float(x.dtype) else F64)
+    return over_axes(x, "add", axes) / (length if ddof is None else clip(length - ddof, 0, None))
+
+
+@_reduction
+def mean(x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    """The sum divided by the count. That of integers is a float64."""
+    x, axes, result = _statistic(x, axis, dtype)
+    return _kept(_as(_mean(x, axes), result), axes, keepdims)
+
+
+def _variance(x: Tracer, axes: Sequence[int], ddof: Any) -> Any:
+    deviation = x - _kept(_mean(x, axes), axes)
+    return _mean(deviation * deviation, axes, None if type(ddof) is int and not ddof else ddof)
+
+
+@_reduction
+def var(x: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    """The sum of the squared deviations from the mean, divided by the count less `ddof`."""
+    x, axes, result = _statistic(x, axis, dtype)
+    return _kept(_as(_variance(x, axes, ddof), result), axes, keepdims)
+
+
+@_reduction
+def std(x: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False) -> Any:
+    """The square root of `var`."""
+    x, axes, result = _statistic(x, axis, dtype)
+    return _kept(_as(sqrt(_variance(x, axes, ddof)), result), axes, keepdims)
+
+
+def _has_no_sign(x: Tracer) -> bool:
+    node = x.node
+    while node.op is not None and node.op.traits.only_moves:
+        node = node.inputs[0]
+    return node.op is not None and node.op.traits.clears_sign
+
+
+def order_key(x: Tracer, combine: str) -> Any:
+    """Integers in the order of these floats. NaN is the one that wins a "maximum", or a "minimum"."""
+    bits = view(x, dtypes.signed_like(x.dtype))
+    if _has_no_sign(x) and combine == "maximum":
+        return bits
+    return where(x == x, _flipped(bits), dtypes.integer_range(bits.dtype)[combine == "maximum"])
+
+
+def from_order_key(key: Tracer, dtype: DType) -> Any:
+    return view(_flipped(key), dtype)
+
+
+def _flipped(bits: Tracer) -> Any:
+    return bits ^ (bits >> 8 * bits.dtype.itemsize - 1 & dtypes.integer_range(bits.dtype)[1])
+
+
+def _first_extreme(x: Any, axis: Any, combine: str, keepdims: bool) -> Any:
+    if isinstance(axis, tuple | list):
+        raise ArgumentError(f"{tracing.state.label}: axis is {axis}; accepted: one axis, or None")
+    x, axes = _operand(x, axis)
+    x = _as(x, _working_type(x.dtype))
+    if dtypes.is_float(x.dtype):
+        x = order_key(x if _has_no_sign(x) else x + 0, combine)  # -0.0 ties with 0.0
+        if combine == "maximum":  # all NaNs tie
+            x = clip(x, None, 0x7F800001 if x.dtype == I32 else 0x7FF0000000000001)
+    x = x if combine == "maximum" else ~x
+    if x.dtype.itemsize == 8:
+        others = count(x, axes, I32) - 1
+        is_largest = x >= _kept(over_axes(x, "maximum", axes), axes)
+        first = over_axes(where(is_largest, position(x, axes, I32), others), "minimum", axes)
+    else:  # one pass finds the value, in the high bits, and its place
+        packed = x.astype(I64) << 31 | limits.MAX_POSITION - position(x, axes, I64)
+        first = ~over_axes(packed, "maximum", axes) & limits.MAX_POSITION
+    return _kept(_as(first, I64), axes, keepdims)
+
+
+@_reduction
+def argmax(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+    """The index of the first largest element, or of the first NaN."""
+    return _first_extreme(x, axis, "maximum", keepdims)
+
+
+@_reduction
+def argmin(x: Any, axis: int | None = None, *, keepdims: bool = False) -> Any:
+    """The index of the first smallest element, or of the first NaN."""
+    return _first_extreme(x, axis, "minimum", keepdims)
+
+
+@composite(FAMILY, FLOATING)
+def softmax(x: Any, axis: Any = -1) -> Any:
+    """exp(x - max(x)), divided by its sum. It has the error of `exp`."""
+    x, axes = _operand(x, axis)
+    result = FLOATING.resolve([x.dtype], {}).result
+    x = _as(x, _working_type(result))
+    powers = exp(x - _kept(over_axes(x, "maximum", axes), axes))
+    return _as(powers / _kept(over_axes(powers, "add", axes), axes), result)
