@@ -50,7 +50,7 @@ _MODULES = {
     "DeviceArray": "runtime.device_array",
     "Export": "api.exports",
     "Kernel": "api.kernel",
-    "Module": "runtime.module",
+    "Module": "api.module",
     "Quant": "api.quantized",
     "compile": "api.compiling",
     "evaluate": "frontends.expression",
@@ -68,11 +68,11 @@ if TYPE_CHECKING:
     from eltc.api.exports import Export
     from eltc.api.kernel import Kernel, jit
     from eltc.api.loading import load
+    from eltc.api.module import Module
     from eltc.api.ops import *  # noqa: F403
     from eltc.api.quantized import Quant, quantized
     from eltc.frontends.expression import evaluate
     from eltc.runtime.device_array import DeviceArray
-    from eltc.runtime.module import Module
     from eltc.runtime.vulkan import synchronize, to_device
 else:
 

@@ -16,6 +16,7 @@ from eltc.base.weak import Fit
 from eltc.compiler import iree
 from eltc.compiler.pipeline import Lowered, lower
 from eltc.graph.nodes import Graph
+from eltc.lowering.backend import Backend
 from eltc.lowering.emit.module import LoweredFunction
 from eltc.lowering.forms.request import Request, ResultLayout
 from eltc.runtime import artifact
@@ -24,7 +25,8 @@ from eltc.runtime.manifest import FunctionEntry, Manifest, NumberCheck
 from eltc.version import __version__
 
 
-def lowered(exports: Sequence[Export], target: Target) -> Lowered:
+def lowered(exports: Sequence[Export], target: Target, backend: Backend | None = None) -> Lowered:
+    """`backend` stands in for the target's own."""
     wrong = [f"a {type(export).__name__}" for export in exports if not isinstance(export, Export)]
     if wrong or not exports:
         raise ArgumentError(
@@ -34,7 +36,7 @@ def lowered(exports: Sequence[Export], target: Target) -> Lowered:
     name, count = Counter(export.name for export in exports).most_common(1)[0]
     if count > 1:
         raise ArgumentError(f"compile: {count} exports are named {name!r}; give each its own name=")
-    return lower([*map(_request, exports)], target.backend)
+    return lower([*map(_request, exports)], backend or target.backend)
 
 
 def _request(export: Export) -> Request:
@@ -59,13 +61,13 @@ def rebuild(manifest: Manifest) -> Artifact:
 def _entry(export: Export, function: LoweredFunction, bytecode: bytes) -> FunctionEntry:
     graph, launch = export._graph, function.launch
     results = [str(Signature(layout.dtype, layout.shape)) for layout in launch.results]
-    conditions, checks = function.nests.conditions, _number_checks(graph)
+    conditions, checks = function.nests.conditions, number_checks(graph)
     embedded = [function.nests.constants[buffer.key].tobytes() for buffer in launch.embedded]
     constants = [(bytecode.index(data), len(data)) for data in embedded]  # IREE stores each as it is
     return FunctionEntry(export._source(), results, graph.returns_tuple, conditions, checks, launch, constants)
 
 
-def _number_checks(graph: Graph) -> list[NumberCheck]:
+def number_checks(graph: Graph) -> list[NumberCheck]:
     """Each use of a Python number argument that refuses some values."""
     positions = {node: i for i, node in enumerate(graph.arguments) if node.ndim == 0}
     checks = []

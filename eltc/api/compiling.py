@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from eltc.api.exports import Export
+from eltc.api.module import Module
 from eltc.base.errors import needs_compiler
-from eltc.runtime.module import Module
 
 
 def compile(*exports: Export, target: str | os.PathLike[str] = "cpu") -> Module:

@@ -7,12 +7,12 @@ import re
 import warnings
 from pathlib import Path
 
+from eltc.api.module import Module
 from eltc.base.errors import ArtifactError, CompileError
 from eltc.base.target_names import split_target
 from eltc.runtime import artifact
 from eltc.runtime.artifact import Artifact
 from eltc.runtime.devices import device_for, why_unsupported
-from eltc.runtime.module import Module
 
 
 def load(path: str | os.PathLike[str], *, target: str | None = None) -> Module:

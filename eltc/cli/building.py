@@ -16,7 +16,7 @@ from eltc.base.errors import TargetError
 from eltc.cli.output import note, refuse_overwriting, writing
 from eltc.cli.parallel import for_each_target
 from eltc.cli.sources import Source, with_source
-from eltc.runtime.artifact import SUFFIX, Artifact
+from eltc.runtime.artifact import SUFFIX
 
 if TYPE_CHECKING:
     from eltc.backends.targets import Target
@@ -78,10 +78,40 @@ def file_name(source: Source, target: Target) -> str:
     return f"{stem}.{target.name}.vmfb"
 
 
-def save(artifacts: Mapping[Path, Artifact]) -> None:
+def save(contents: Mapping[Path, bytes]) -> None:
     with contextlib.ExitStack() as files:  # no file is replaced until all are written
-        for path, artifact in artifacts.items():
-            files.enter_context(writing(path)).write(artifact.data)
+        for path, content in contents.items():
+            files.enter_context(writing(path)).write(content)
+
+
+def _c_library(source: Source, targets: Sequence[Target], folder: Path, jobs: int | None) -> dict[Path, bytes]:
+    from eltc.api.c_export import library
+
+    def files(exports: Sequence[Export]) -> dict[str, bytes]:
+        builds = for_each_target(lambda target: library.build(source.name, exports, target), targets, jobs)
+        return library.files(source.name, exports, builds)
+
+    if not folder.is_dir() and (folder.exists() or folder.suffix.lower() in (SUFFIX, ".c", ".h", ".o")):
+        raise click.ClickException(f"-o is {folder}, but a C library is several files; name a folder")
+    library.check_targets(targets)
+    return {folder / name: content for name, content in _on_supported(source, targets, files).items()}
+
+
+def _artifacts(source: Source, targets: Sequence[Target], output: Path, jobs: int | None) -> dict[Path, bytes]:
+    from eltc.api import building
+
+    if output.suffix.lower() == SUFFIX and not output.is_dir():
+        if len(targets) > 1:
+            raise click.ClickException(f"-o is the file {output}, but several targets need a folder")
+        paths = [output]
+    elif output.exists() and not output.is_dir():
+        raise click.ClickException(f"-o is {output}, which is not a folder")
+    else:
+        paths = [output / file_name(source, target) for target in targets]
+    artifacts = _on_supported(
+        source, targets, lambda exports: for_each_target(lambda t: building.build(exports, t), targets, jobs)
+    )
+    return {path: artifact.data for path, artifact in zip(paths, artifacts)}
 
 
 @click.command()
@@ -94,28 +124,22 @@ def save(artifacts: Mapping[Path, Artifact]) -> None:
     default=".",
     help="The folder to write to or, for one target, a .vmfb file.  [default: .]",
 )
+@click.option(
+    "--emit",
+    "form",
+    type=click.Choice(["vmfb", "c"]),
+    default="vmfb",
+    help="With c: a header, a C file and an object file for each target, which need no runtime.  [default: vmfb]",
+)
 @jobs_option
-def build(source: Source, specs: Sequence[str], output: Path, jobs: int | None) -> None:
-    """Compile kernels to one .vmfb file for each target.
+def build(source: Source, specs: Sequence[str], output: Path, form: str, jobs: int | None) -> None:
+    """Compile kernels to one .vmfb file for each target, or to a C library.
 
     FILE is a Python file with exports at its top level, or an ONNX model.
     """
-    from eltc.api import building
-
-    targets = list(resolved(specs))
-    if output.suffix.lower() == SUFFIX and not output.is_dir():
-        if len(targets) > 1:
-            raise click.ClickException(f"-o is the file {output}, but several targets need a folder")
-        paths = [output]
-    elif output.exists() and not output.is_dir():
-        raise click.ClickException(f"-o is {output}, which is not a folder")
-    else:
-        paths = [output / file_name(source, target) for target in targets]
-    artifacts = _on_supported(
-        source, targets, lambda exports: for_each_target(lambda t: building.build(exports, t), targets, jobs)
-    )
-    save(dict(zip(paths, artifacts)))
-    click.echo("\n".join(map(str, paths)))
+    contents = (_c_library if form == "c" else _artifacts)(source, list(resolved(specs)), output, jobs)
+    save(contents)
+    click.echo("\n".join(map(str, contents)))
 
 
 @click.command()

@@ -12,6 +12,7 @@ import click
 import numpy as np
 
 from eltc.api.exports import Export
+from eltc.api.module import Module
 from eltc.base.errors import CompileError, DeviceError, TargetError
 from eltc.cli import building, samples
 from eltc.cli.comparison import Expectation
@@ -21,7 +22,6 @@ from eltc.cli.sources import Source, with_source
 from eltc.runtime.artifact import Artifact
 from eltc.runtime.device import Device
 from eltc.runtime.devices import why_unsupported
-from eltc.runtime.module import Module
 
 if TYPE_CHECKING:
     from eltc.backends.targets import Target
@@ -148,7 +148,7 @@ def sweep(
         if artifact is None:
             continue
         if output is not None:
-            building.save({output / building.file_name(source, target): artifact})
+            building.save({output / building.file_name(source, target): artifact.data})
         if reason := why_unsupported(artifact.manifest.requires, device):
             report.reason = f"not run: {reason}"
             continue

@@ -18,6 +18,8 @@ from eltc.lowering.backend import Backend
 from eltc.lowering.emit.render import fingerprint, render
 from eltc.lowering.forms.mlir import MlirModule
 
+_BYTECODE = "module.vmfb"
+
 
 def flags(backend: Backend) -> list[str]:
     return ["--iree-input-type=none", "--iree-input-demote-f64-to-f32=false", *backend.compiler_flags()]
@@ -41,21 +43,21 @@ def version() -> str:
     return (_package() / "version.py").read_text().split('\nVERSION = "')[1].split('"')[0]
 
 
-def compile_module(module: MlirModule, backend: Backend) -> bytes:
-    """The bytecode for a module's template data, from the disk cache if it is there."""
+def compile_module(module: MlirModule, backend: Backend, product: str = _BYTECODE) -> bytes:
+    """The bytecode for a module's template data, or another file that it makes, from the disk cache if it is there."""
     arguments = flags(backend)
-    key = hashlib.sha256("\n".join([version(), *arguments, fingerprint(module)]).encode()).hexdigest()
+    key = hashlib.sha256("\n".join([version(), product, *arguments, fingerprint(module)]).encode()).hexdigest()
     if (bytecode := cache.read(key)) is None:
-        bytecode = _run(module, arguments, backend)
+        bytecode = _run(module, arguments, backend, product)
         cache.write(key, bytecode)
     return bytecode
 
 
-def _run(module: MlirModule, arguments: list[str], backend: Backend) -> bytes:
+def _run(module: MlirModule, arguments: list[str], backend: Backend, product: str) -> bytes:
     try:
         with _scratch_folder() as scratch:
-            output, log = scratch / "module.vmfb", scratch / "messages"
-            status = _compile_in(scratch, module, [*arguments, "-o", output.name], log)
+            output, log = scratch / product, scratch / "messages"
+            status = _compile_in(scratch, module, [*arguments, "-o", _BYTECODE], log)
             if status == 0:
                 return output.read_bytes()
             messages = log.read_text(errors="replace")

@@ -34,6 +34,7 @@ class CpuBackend(Backend):
     name: str
     cpu: Cpu
     vector_template: bool = field(default_factory=lambda: os.environ.get("ELTC_VECTOR_TEMPLATE") != "0")
+    library: str = ""  # a C identifier, if it builds an object file
 
     kind = CpuDevice.kind
     index_type = dtypes.I64
@@ -87,7 +88,7 @@ class CpuBackend(Backend):
         return emit_on_vectors(dispatch, self, self.cpu)
 
     def template_options(self) -> object:
-        return llvm_target(self.cpu)
+        return llvm_target(self.cpu, self.library)
 
     def compiler_flags(self) -> list[str]:
         # IREE assumes 64-byte alignment, and segfaults on most NumPy arrays. Only the subprocess takes this flag.

@@ -20,6 +20,13 @@ _ARCHITECTURES = {
     "aarch64": ("arm_64", "e-m:e-p270:32:32-p271:32:32-p272:64:64-i8:8:32-i16:16:32-i64:64-i128:128-n32:64-S128-Fn32"),
     "riscv64": ("riscv_64", "e-m:e-p:64:64-i64:64-i128:128-n32:64-S128"),
 }
+_SYSTEMS = {
+    "linux": "unknown-linux-gnu",
+    "android": "linux-android24",
+    "macos": "apple-macos11",
+    "windows": "pc-windows-msvc",
+}
+OBJECT_FILE = "library.o"  # as the template has it
 
 
 class LlvmTarget(NamedTuple):
@@ -30,9 +37,10 @@ class LlvmTarget(NamedTuple):
     features: str
     abi: str
     vector_bytes: int
+    library: str  # the start of an object file's symbols; empty for code inside a .vmfb
 
 
-def llvm_target(cpu: Cpu) -> LlvmTarget:
+def llvm_target(cpu: Cpu, library: str) -> LlvmTarget:
     features, model, abi = list(cpu.features), "generic", ""
     if cpu.architecture == "x86_64":
         model = next(level for level, needs in _X86_LEVELS.items() if needs <= set(features))
@@ -45,5 +53,11 @@ def llvm_target(cpu: Cpu) -> LlvmTarget:
         switches.append("+fast-dpwssd")  # or LLVM splits that instruction in two, which was better on the first CPUs
     if cpu.architecture == "aarch64":
         switches.append("+reserve-x18")  # which Android, Apple's systems and Windows keep for themselves
-    triple = f"{cpu.architecture}-unknown-unknown-eabi-elf"
-    return LlvmTarget(*_ARCHITECTURES[cpu.architecture], triple, model, ",".join(switches), abi, cpu.vector_bytes)
+    triple = f"{cpu.architecture}-{_SYSTEMS[cpu.system_or_this_one] if library else 'unknown-unknown-eabi-elf'}"
+    name, data_layout = _ARCHITECTURES[cpu.architecture]
+    return LlvmTarget(name, data_layout, triple, model, ",".join(switches), abi, cpu.vector_bytes, library)
+
+
+def query_symbol(library: str, executables: int) -> str:
+    """The one symbol of an object file. IREE names it after the module where it has linked several executables."""
+    return f"{library}_{'linked' if executables > 1 else 0}_library_query"

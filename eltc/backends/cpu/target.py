@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Literal
 
 import msgspec
@@ -23,9 +24,14 @@ _IMPLIED = {
 }
 
 
-class Cpu(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Cpu(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     architecture: Literal["host", "x86_64", "aarch64", "riscv64"]
     features: tuple[str, ...] = ()
+    system: Literal["linux", "android", "macos", "windows"] | None = None  # only an object file for C depends on it
+
+    @property
+    def system_or_this_one(self) -> str:
+        return self.system or {"darwin": "macos", "win32": "windows"}.get(sys.platform, "linux")
 
     @property
     def vector_bytes(self) -> int:

@@ -40,7 +40,7 @@ def emit_tiled(dispatch: Dispatch, schedule: Tiled, setting: Setting) -> tuple[T
         block_rows, block_columns, counts = rows, columns, list[Size]([1, 1])
     else:
         block_columns = schedule.block[1]
-        block_rows = schedule.block[0] or maximum(block_columns // maximum(columns, 1), 1)
+        block_rows = 1 if row is None else schedule.block[0] or maximum(block_columns // maximum(columns, 1), 1)
         counts = [ceildiv(columns, block_columns), ceildiv(rows, block_rows)]
     counts += [extents[axis] for axis in outside[::-1]]
     prologue = IndexCode("t", {**setting.sizes, "in place": "in_place"})

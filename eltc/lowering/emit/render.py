@@ -1,4 +1,4 @@
-"""Fills the Jinja templates, which hold all MLIR text."""
+"""Fills the Jinja templates, which hold all MLIR and C text."""
 
 from __future__ import annotations
 
@@ -32,6 +32,10 @@ def _environment() -> jinja2.Environment:
 
 def render(module: MlirModule) -> str:
     return "".join(_indented(_environment().get_template("module.mlir.j2").render(module=module)))
+
+
+def render_text(template: str, **data: object) -> str:
+    return _environment().get_template(template).render(data) + "\n"
 
 
 def _indented(text: str) -> Iterator[str]:

@@ -6,7 +6,7 @@ import functools
 import inspect
 import os
 import re
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,15 @@ import numpy as np
 from eltc.base import dtypes, signature, symbolic, weak
 from eltc.base.arrays import as_array, python_number
 from eltc.base.dtypes import Array
-from eltc.base.errors import ArgumentError, ArtifactError, CallError, DTypeError, ShapeError, TargetError
+from eltc.base.errors import (
+    ArgumentError,
+    ArtifactError,
+    CallError,
+    DTypeError,
+    ShapeError,
+    TargetError,
+    needs_compiler,
+)
 from eltc.base.files import replacing
 from eltc.base.labels import warn_if_misaligned
 from eltc.base.layout import Layout
@@ -63,6 +71,20 @@ class Module(Mapping[str, "Function"]):
                 file.write(self._artifact.data)
         except OSError as error:
             raise ArtifactError(f"cannot write {path}: {error.strerror}") from None
+
+    def save_c(
+        self, folder: str | os.PathLike[str], name: str, *, targets: Iterable[str | os.PathLike[str]] = ()
+    ) -> None:
+        """Writes a C library that needs no runtime: `name`.h, .c and .cmake, and an object file for each target.
+
+        It compiles the functions again, for `targets`, or else for this module's own.
+        """
+        with needs_compiler():
+            from eltc.api.c_export.library import save
+        try:
+            save(self._artifact.manifest, Path(folder), name, [targets] if isinstance(targets, str) else [*targets])
+        except OSError as error:
+            raise ArtifactError(f"cannot write {error.filename or folder}: {error.strerror}") from None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Module, (self._artifact, self._device_index)

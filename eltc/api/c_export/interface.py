@@ -1,0 +1,187 @@
+"""One export as a C function: its prototype, what the header says of it, and what it checks."""
+
+from __future__ import annotations
+
+import bisect
+import struct
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from eltc.api.building import number_checks
+from eltc.api.c_export.text import comment, distinct, element_type, formula, identifier, word
+from eltc.api.exports import Export
+from eltc.base import dtypes, symbolic, weak
+from eltc.base.dtypes import Array
+from eltc.base.errors import Error
+from eltc.base.inequalities import greatest
+from eltc.base.signature import LEADING, Signature
+from eltc.base.symbolic import Condition, Size
+from eltc.runtime.descriptor import LaunchDescriptor
+from eltc.runtime.manifest import NumberCheck
+
+_MAX_SCRATCH_ON_STACK = 16 << 10
+_SCRATCH_ALIGNMENT = 64
+
+
+class Compiled(NamedTuple):
+    """One export, as it is built for one target."""
+
+    launch: LaunchDescriptor
+    conditions: Sequence[Condition]
+    constants: Sequence[Array]
+
+
+class Parameter(NamedTuple):
+    declaration: str  # the type, as it stands before the name
+    name: str  # in the header
+    local: str  # in the C file, where no name of the user's can clash with one of its own
+    about: str
+
+
+class Span(NamedTuple):
+    """An array that is checked for a null pointer, and for overlap."""
+
+    pointer: str
+    nbytes: str
+    shares: int | None  # for a result: a bit for each of the first 64 spans that it may lie exactly over
+
+
+class Interface(NamedTuple):
+    symbol: str
+    title: str
+    parameters: Sequence[Parameter]
+    dimensions: Sequence[Parameter]
+    notes: Sequence[str]
+    too_large: Sequence[str]  # numbers of elements, as doubles, so that they cannot overflow
+    conditions: Sequence[str]  # each must be 0
+    ranges: Sequence[tuple[str, str, str]]  # a number, and its least and greatest value
+    spans: Sequence[Span]
+    scratch_on_stack: int  # bytes
+    scratch: str | None  # the formula of the bytes that the caller provides
+    sizes: dict[str, str]  # the C file's name for each dimension
+
+
+def scratch_offsets(function: Compiled) -> list[Size]:
+    """Of each scratch buffer, and of the end."""
+    offsets: list[Size] = [0]
+    for nbytes in function.launch.scratch:
+        offsets.append(offsets[-1] + symbolic.ceildiv(nbytes, _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT)
+    return offsets
+
+
+def interface(library: str, export: Export, builds: Sequence[Compiled]) -> Interface:
+    arguments, launch = export._signatures, builds[0].launch
+    results = [Signature(layout.dtype, layout.shape) for layout in launch.results]
+    dimensions = list(dict.fromkeys(str(n) for each in arguments for n in each.shape if not isinstance(n, int)))
+    names = distinct(
+        [
+            *("scratch", "parallel_for", "context"),
+            *(identifier(node.label, "argument") for node in export._graph.arguments),
+            *(["result"] if len(results) == 1 else (f"result{key}" for key in range(len(results)))),
+            *("count" if name == LEADING else identifier(name, "size") for name in dimensions),
+        ]
+    )[3:]
+    arrays = [*arguments, *results]
+    shown, sizes = dict(zip(dimensions, names[len(arrays) :])), {name: f"n{i}" for i, name in enumerate(dimensions)}
+
+    def described(array: Signature, is_result: bool) -> str:
+        if array.weak:
+            return "a number"
+        lengths = [formula(size, shown, for_people=True) for size in array.shape]
+        count = formula(symbolic.product(array.shape), shown, for_people=True)
+        return f"{array.dtype}[{', '.join(lengths)}]" + f", written: {count} elements" * is_result
+
+    def elements(array: Signature) -> str:
+        return " * ".join(f"(double)({formula(size, sizes)})" for size in array.shape)
+
+    parameters = []
+    for i, (array, name) in enumerate(zip(arrays, names)):
+        is_result, element = i >= len(arguments), element_type(array.dtype)
+        declaration = f"{element} " if array.weak else f"{'const ' * (not is_result)}{element} *"
+        parameters.append(Parameter(declaration, name, f"a{i}", described(array, is_result)))
+
+    shared = _shared_memory(builds)
+    spanned = [i for i, array in enumerate(arrays) if not array.weak]
+    spans = [
+        Span(
+            f"a{i}",
+            formula(symbolic.product(arrays[i].shape) * arrays[i].dtype.itemsize, sizes),
+            None
+            if i < len(arguments)
+            else sum(1 << bit for bit, j in enumerate(spanned[:64]) if (i - len(arguments), j) in shared),
+        )
+        for i in spanned
+    ]
+    notes = [
+        f"{names[len(arguments) + key]} may be the same pointer as {' or '.join(inputs)}."
+        for key in range(len(results))
+        if (inputs := [names[i] for i in spanned[:64] if (key, i) in shared])
+    ]
+    conditions = dict.fromkeys(condition.zero for condition in builds[0].conditions)
+    notes += [f"The sizes must make this 0: {formula(zero, shown, for_people=True)}" for zero in conditions]
+    ranges = _ranges(export)
+    notes += [f"{names[i]} must be from {low} to {high}." for i, (low, high) in ranges.items()]
+
+    scratch: Size = 0
+    for build in builds:
+        scratch = greatest(scratch, scratch_offsets(build)[-1])
+    is_on_stack = isinstance(scratch, int) and scratch <= _MAX_SCRATCH_ON_STACK
+    return Interface(
+        symbol=f"{library}_{word(export.name) or 'kernel'}",
+        title=comment(export.name) + ", with fast=True" * export._fast,
+        parameters=parameters,
+        dimensions=[Parameter("int64_t ", shown[name], sizes[name], "") for name in dimensions],
+        notes=[*map(comment, notes)],
+        too_large=[
+            *dict.fromkeys(
+                [
+                    *(f"(double){n}" for n in sizes.values()),
+                    *(elements(x) for x in arrays if symbolic.symbols(*x.shape)),
+                ]
+            )
+        ],
+        conditions=[formula(zero, sizes) for zero in conditions],
+        ranges=[(f"a{i}", low, high) for i, (low, high) in ranges.items()],
+        spans=spans,
+        scratch_on_stack=symbolic.estimate(scratch) if is_on_stack else 0,
+        scratch=None if is_on_stack else formula(scratch, sizes),
+        sizes=sizes,
+    )
+
+
+def _shared_memory(builds: Sequence[Compiled]) -> set[tuple[int, int]]:
+    """Each result and argument that every build lets be the same."""
+    pairs = ({(key, build.launch.buffers[i].key) for key, i in build.launch.overwrites} for build in builds)
+    return set.intersection(*pairs)
+
+
+def _ranges(export: Export) -> dict[int, tuple[str, str]]:
+    """The values that each Python number may have, where it may not have all."""
+    checks: dict[int, list[NumberCheck]] = {}
+    for check in number_checks(export._graph):
+        if export._signatures[check.position].weak:
+            checks.setdefault(check.position, []).append(check)
+    return {i: _range(own, export._signatures[i].dtype == dtypes.F64) for i, own in checks.items()}
+
+
+def _range(checks: Sequence[NumberCheck], is_float: bool) -> tuple[str, str]:
+    """It has 1 in it, and no gap, so a search finds its ends. Positive floats are in the order of their bits."""
+
+    def number(place: int) -> float:
+        return struct.unpack("d", struct.pack("q", place))[0] if is_float else place
+
+    def fits(place: int) -> bool:
+        try:
+            for _, dtype, how, where in checks:
+                weak.fit(number(place), dtype, how, where)
+        except Error:
+            return False
+        return True
+
+    one, largest = (0x3FF << 52, (0x7FF << 52) - 1) if is_float else (1, 2**63 - 1)
+    downward, upward = range(one, 0 if is_float else 2 - largest, -1), range(one, largest + is_float)
+    ends = (
+        number(each[bisect.bisect(each, False, key=lambda place: not fits(place)) - 1]) for each in (downward, upward)
+    )
+    low, high = map(repr, ends)
+    return low, high

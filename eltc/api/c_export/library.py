@@ -1,0 +1,138 @@
+"""Builds the object files, and writes the text around them from the launch descriptors."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from eltc.api import building
+from eltc.api.c_export.interface import Compiled, Interface, interface, scratch_offsets
+from eltc.api.c_export.text import comment, element_type, formula, identifier, refuse_clashes, word
+from eltc.api.exports import Export, from_source
+from eltc.backends.cpu.backend import CpuBackend
+from eltc.backends.cpu.llvm import OBJECT_FILE, query_symbol
+from eltc.backends.cpu.target import Cpu
+from eltc.backends.targets import Target, from_data, resolve
+from eltc.base import dtypes
+from eltc.base.errors import ArgumentError, TargetError
+from eltc.base.files import replacing
+from eltc.compiler import iree
+from eltc.lowering.emit.render import render_text
+from eltc.runtime.descriptor import OPAQUE_ONE, Buffer
+from eltc.runtime.manifest import Manifest
+from eltc.version import __version__
+
+_OWN_NAMES = ("task", "parallel_for", "target")
+_INCLUDED = ("cpuid", "intrin", "stddef", "stdint", "windows", "xmmintrin")
+
+
+class Build(NamedTuple):
+    """The library's code for one target."""
+
+    target: str
+    cpu: Cpu
+    file: str
+    query: str
+    functions: Sequence[Compiled]
+    code: bytes
+
+
+class Call(NamedTuple):
+    executable: int
+    bindings: Sequence[str]
+    sizes: Sequence[str]
+    workgroups: str
+
+
+def library_name(name: str) -> str:
+    library = identifier(name, "kernels").rstrip("_")
+    if library.lower() in _INCLUDED:
+        raise ArgumentError(f"a library named {library} would hide the system's {library}.h; give it another name")
+    return library
+
+
+def check_targets(targets: Sequence[Target]) -> None:
+    if gpus := [target.name for target in targets if target.cpu is None]:
+        raise TargetError(f"a C library has only CPU code, but {gpus[0]} is a Vulkan target; build a .vmfb for that")
+    kinds = {f"{each.cpu.architecture} {each.cpu.system_or_this_one}": each.name for each in targets if each.cpu}
+    if len(kinds) > 1:
+        listed = ", ".join(f"{name} is for {kind}" for kind, name in kinds.items())
+        raise TargetError(f"a C library is for one architecture and system, but {listed}; build one for each")
+    refuse_clashes((word(target.name), f"the target {target.name}") for target in targets)
+
+
+def build(name: str, exports: Sequence[Export], target: Target) -> Build:
+    library, backend = library_name(name), target.backend
+    assert isinstance(backend, CpuBackend)
+    prefix = f"eltc_{len(library)}{library}_{word(target.name)}"  # the length keeps two libraries' symbols apart
+    lowered = building.lowered(exports, target, dataclasses.replace(backend, library=prefix))
+    if not lowered.executables:
+        raise ArgumentError(f"{library}: every result is empty, so there is nothing to build")
+    code = iree.compile_module(lowered.module(), lowered.backend, OBJECT_FILE)
+    file = f"{library}.{word(target.name)}.{'obj' if backend.cpu.system_or_this_one == 'windows' else 'o'}"
+    functions = [Compiled(f.launch, f.nests.conditions, f.nests.constants) for f in lowered.functions]
+    query = query_symbol(prefix, len(lowered.executables))
+    return Build(word(target.name).replace("_", "-"), backend.cpu, file, query, functions, code)
+
+
+def files(name: str, exports: Sequence[Export], builds: Sequence[Build]) -> dict[str, bytes]:
+    """Each file's name and content."""
+    library, builds = library_name(name), sorted(builds, key=lambda build: -len(build.cpu.features))
+    interfaces = [interface(library, x, [build.functions[i] for build in builds]) for i, x in enumerate(exports)]
+    symbols = [(f"{library}_{each}", f"the library's own {each}") for each in _OWN_NAMES]
+    for export, function in zip(exports, interfaces):
+        suffixes = ["", "_parallel", *["_scratch_bytes"] * bool(function.scratch)]
+        symbols += [(function.symbol + suffix, f"the export {export.name!r}") for suffix in suffixes]
+    refuse_clashes(symbols)
+    constants: dict[tuple[str, tuple[int, ...]], int] = {}
+    calls = [[_calls(build.functions[i], each, constants) for build in builds] for i, each in enumerate(interfaces)]
+    data = {
+        **{"library": library, "macro": library.upper(), "version": comment(__version__), "builds": builds},
+        **{"functions": interfaces, "calls": calls, "constants": list(constants)},
+        **{"architecture": builds[0].cpu.architecture, "system": builds[0].cpu.system_or_this_one},
+    }
+    texts = {f"{library}.{kind}": render_text(f"c/library.{kind}.j2", **data) for kind in ("h", "c", "cmake")}
+    return {name: text.encode() for name, text in texts.items()} | {build.file: build.code for build in builds}
+
+
+def save(manifest: Manifest, folder: Path, name: str, specs: Sequence[str | os.PathLike[str]]) -> None:
+    targets = list(dict.fromkeys(resolve(spec)[0] for spec in specs)) or [
+        from_data(manifest.target, "the module's target")
+    ]
+    check_targets(targets)
+    exports = [from_source(entry.source) for entry in manifest.functions]
+    contents = files(name, exports, [build(name, exports, target) for target in targets])
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as written:  # no file is replaced until all are written
+        for file, content in contents.items():
+            written.enter_context(replacing(folder / file)).write(content)
+
+
+def _calls(function: Compiled, outside: Interface, constants: dict[tuple[str, tuple[int, ...]], int]) -> list[Call]:
+    """Adds to `constants` the type and the bits of each that is new."""
+    offsets, first_result = scratch_offsets(function), len(outside.parameters) - len(function.launch.results)
+    sizes = {**outside.sizes, OPAQUE_ONE: "1"}
+
+    def pointer(buffer: Buffer) -> str:
+        if buffer.role == "constant":
+            bits = function.constants[buffer.key].view(dtypes.unsigned_like(buffer.dtype))
+            return f"constant{constants.setdefault((element_type(bits.dtype), tuple(bits.tolist())), len(constants))}"
+        if buffer.role == "scratch":
+            return f"bytes + ({formula(offsets[buffer.key], sizes)})"
+        if buffer.role == "result":
+            return f"a{first_result + buffer.key}"
+        return f"a{buffer.key}" if "*" in outside.parameters[buffer.key].declaration else f"&a{buffer.key}"
+
+    return [
+        Call(
+            call.executable,
+            [*map(pointer, call.bindings)],
+            [formula(size, sizes) for size in call.constants],
+            formula(call.workload[0], sizes),
+        )
+        for call in function.launch.dispatches or ()
+    ]

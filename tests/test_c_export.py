@@ -1,0 +1,178 @@
+"""C libraries: compiled as C99 with warnings as errors, run, and compared byte for byte."""
+
+import os
+import platform
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import eltc
+from eltc.cli import main
+from support import matrix
+from support.arrays import assert_same
+from support.c_programs import STRICT, call_all, run_program, tool
+from support.cpus import INSTRUCTION_SETS
+
+ROOT = Path(__file__).parent.parent
+X86 = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
+RANDOM = np.random.default_rng(0)
+X = RANDOM.standard_normal((70, 333), np.float32)
+TABLE = RANDOM.standard_normal(7).astype(np.float16)
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it builds for x86-64")
+
+JOBS = {
+    "planes": (lambda x, k: eltc.relayout(x.astype("f4") * k, "HWC", "CHW"), ["uint8[h,w,3]", "float"]),
+    "norm": (lambda x: eltc.dynamic_quantize(x - x.mean(-1, keepdims=True), axis=0), ["float32[m,n]"]),
+    "sums": (lambda x: (x.sum(0), x.max()), ["float32[m,n]"]),
+    "table": (lambda x: TABLE[x % 7], ["uint8[...]"]),
+    "tiny": (lambda x: x * np.float32(1e-40), ["float32[...]"]),
+}
+IMAGE = RANDOM.integers(0, 256, (45, 67, 3), np.uint8)
+INPUTS = {"planes": [IMAGE, 0.37], "norm": [X], "sums": [X], "table": [IMAGE], "tiny": [X]}
+
+
+@pytest.fixture(scope="module")
+def module():
+    return eltc.compile(*(eltc.jit(f).export(*signatures, name=name) for name, (f, signatures) in JOBS.items()))
+
+
+@pytest.mark.parametrize(
+    ("machine", "targets", "chosen"),
+    [
+        ("here", [], "cpu"),
+        pytest.param("here", X86, INSTRUCTION_SETS[-2], marks=[on_x86, pytest.mark.exhaustive]),
+        pytest.param("nehalem", X86, "x86-64-v2", marks=pytest.mark.exhaustive),
+        pytest.param("arm", ["aarch64"], "aarch64", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_a_program_gets_the_references_bytes(module, machine, targets, chosen, tmp_path):
+    module.save_c(tmp_path, "net", targets=targets)
+    for parallel in (False, True):
+        build, results = call_all(module, "net", INPUTS, tmp_path, machine, parallel=parallel)
+        assert build == chosen
+        for name, (function, _) in JOBS.items():
+            expected = eltc.jit(function).reference(*INPUTS[name])
+            assert_same(results[name], expected if isinstance(expected, tuple) else (expected,), flushed=False)
+
+
+@on_x86
+@pytest.mark.exhaustive
+def test_every_op_links_without_libm(tmp_path):
+    exports, calls = matrix.portable_exports(eltc.backends.targets.resolve("x86-64-v2")[0])
+    module = eltc.compile(*exports, target="x86-64-v2")
+    module.save_c(tmp_path, "ops")
+    _, results = call_all(module, "ops", {name: inputs for name, (inputs, _) in calls.items()}, tmp_path, "here")
+    for name, (_, verify) in calls.items():
+        verify(results[name])
+    assert not subprocess.check_output([tool("nm"), "--undefined-only", *tmp_path.glob("*.o")])
+
+
+CHECKS = r"""
+#include <fenv.h>
+#include <stdio.h>
+#include "first.h"
+#include "second.h"
+#define SHOW(call) printf("%d ", (int)(call))
+int main(void) {
+    float x[40] = {1, 5}, y[40];
+    int8_t codes[40];
+    fesetround(FE_UPWARD);
+    SHOW(first_third(x, y, 40) + second_third(x, x, 37));
+    SHOW(y[1] == 0x1.aaaaaap0f && x[1] == y[1]);
+    SHOW(fegetround() == FE_UPWARD);
+    SHOW(first_third(x, y, -1));
+    SHOW(first_third(NULL, y, 1));
+    SHOW(first_third(NULL, NULL, 0));
+    SHOW(first_third(x, x + 1, 8));
+    SHOW(first_third(x, y, INT64_MAX));
+    SHOW(first_pairs(x, 0.5, 3, codes, 7));
+    SHOW(first_pairs(x, 0.0, 3, codes, 8));
+    SHOW(first_pairs(x, 0.5, 128, codes, 8));
+    SHOW(first_pairs(x, 0.5, -128, codes, 8));
+    return 0;
+}
+"""
+
+
+def test_two_libraries_their_errors_and_the_float_mode(tmp_path):
+    third = eltc.jit(lambda x: x / 3).export("float32[n]", name="third")
+    pairs = eltc.jit(lambda x, scale, zero: eltc.quantize(x.reshape(-1, 2), scale, zero))
+    eltc.compile(third, pairs.export("float32[n]", "float", "int", name="pairs")).save_c(tmp_path, "first")
+    eltc.compile(third).save_c(tmp_path, "second")
+    assert run_program(CHECKS, tmp_path, flags=["-Wl,--no-as-needed", "-lm"]).split() == list("011120644550")
+
+
+@pytest.mark.exhaustive
+def test_a_cpu_that_no_build_suits(tmp_path):
+    eltc.compile(eltc.negative.export("int8[n]"), target="x86-64-v2").save_c(tmp_path, "net")
+    call = "int8_t x = 1; return net_target() || net_negative(&x, &x, 1) != NET_UNSUPPORTED_CPU || x != 1;"
+    run_program(f'#include "net.h"\nint main(void) {{ {call} }}\n', tmp_path, "core2")
+
+
+def test_names_become_identifiers_in_c_and_cpp(tmp_path):
+    kernel = eltc.jit(lambda new, größe, n, result, INT8_MAX: new + größe + n + result + INT8_MAX)
+    eltc.compile(kernel.export(*["int32[n,linux]"] * 5, name="to/planes.v2")).save_c(tmp_path, "3d net")
+    header = (tmp_path / "kernels_3d_net.h").read_text("ascii")
+    assert "int kernels_3d_net_to_planes_v2(const int32_t *new_, const int32_t *groe, const int32_t *n, " in header
+    assert "int32_t *result2, int64_t n2, int64_t linux_);" in header
+    for compiler, language in (("cc", "c"), ("c++", "c++")):
+        command = [tool(compiler), "-x", language, *STRICT, "-fsyntax-only", "kernels_3d_net.c"]
+        subprocess.run(command, cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("names", [("a/b", "a.b"), ("f", "f_parallel"), ("target",)])
+def test_a_clash_of_names_is_an_error(names, tmp_path):
+    module = eltc.compile(*(eltc.negative.export("int8[n]", name=name) for name in names))
+    with pytest.raises(eltc.ArgumentError, match="would both be net_"):
+        module.save_c(tmp_path / "dist", "net")
+    assert not (tmp_path / "dist").exists()
+
+
+@pytest.mark.parametrize(
+    ("targets", "message"),
+    [
+        ("-t vulkan", "only CPU code"),
+        ("-t aarch64 -t x86-64-v2", "one architecture and system"),
+        ("-t android-arm64 -t apple-silicon", "one architecture and system"),
+    ],
+)
+def test_targets_that_make_no_library(targets, message, tmp_path):
+    result = CliRunner().invoke(main, ["build", "--ops", "add", "--emit", "c", *targets.split(), "-o", str(tmp_path)])
+    assert result.exit_code and message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("target", "file", "magic"),
+    [
+        ("android-arm64", "ops.android_arm64.o", b"\x7fELF"),
+        ("apple-silicon", "ops.apple_silicon.o", b"\xcf\xfa\xed\xfe"),
+        ("pc.toml", "ops.pc.obj", b"\x64\x86"),
+    ],
+)
+def test_objects_for_other_systems(target, file, magic, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("pc.toml").write_text('[cpu]\narchitecture = "x86_64"\nfeatures = ["avx2"]\nsystem = "windows"\n')
+    result = CliRunner().invoke(main, ["build", "--ops", "add", "--emit", "c", "-t", target])
+    assert result.stdout.split() == ["ops.h", "ops.c", "ops.cmake", file]
+    assert Path(file).read_bytes().startswith(magic)
+
+
+@pytest.mark.exhaustive
+def test_the_cmake_example(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    for arguments in (["-S", ROOT / "examples/c", "-B", tmp_path], ["--build", tmp_path]):
+        subprocess.run([tool("cmake"), *arguments], check=True, capture_output=True)
+    output, kernels = (
+        subprocess.check_output(tmp_path / "app", text=True),
+        runpy.run_path(ROOT / "examples/c/kernels.py"),
+    )
+    mean, std = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+    codes = kernels["preprocess"].reference(np.uint8([[[255, 128, 0]]]), mean, std).ravel()
+    assert "-> {} {} {},".format(*codes) in output
+    assert f"-> {kernels['residual_add'].reference(np.uint8([200]), np.uint8([150]))[0]}," in output
+    assert all(file.stat().st_size < 100_000 for file in tmp_path.glob("kernels/*.o"))
