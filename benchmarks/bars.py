@@ -18,6 +18,7 @@ _LARGE = 1_000_000  # beyond the nearer caches
 _1M, _400K = 1 << 20, 400 << 10
 _GROWTH_NOISE = 1.1  # a ratio of four times, each of them noisy
 _THREADS_NOISE = 0.95  # a small call runs the same code on any count of threads, and only noise tells them apart
+_SAME_CODE_NOISE = 1.05  # large calls from C and from Python spend their time in the same loop
 _IDLE_NOISE = 0.001  # the CPU time of the other threads is a difference of two clocks, read one after the other
 
 
@@ -152,6 +153,15 @@ def _overhead(records: Sequence[Measurement]) -> Iterator[Ratios]:
             yield f"An add of 16 elements, {way}: time over np.add's", {way: seconds[key] / plain_numpy}, limit, False
 
 
+def _from_c(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    costs = {_label(record): ratio(record, "eltc-c", "eltc-dynamic") for record in records}
+    yield "A call from C: time over the same export's from Python", costs, _SAME_CODE_NOISE, False
+
+
+def _torch(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    yield _Speed("SwiGLU as a PyTorch operator", ["swiglu"], "torch", 1, smallest=1).ratios(records)
+
+
 def _threads(records: Sequence[Measurement]) -> Iterator[Ratios]:
     gains = {_label(record): ratio(record, scaling.ONE_THREAD) for record in records}
     at_400k = [_label(record) for record in records if (record.workload, record.size) == ("quantized_add", _400K)]
@@ -204,6 +214,8 @@ _JUDGES = {
     "jobs": _jobs,
     "pause": _pause,
     "overhead": _overhead,
+    "c": _from_c,
+    "torch": _torch,
     "threads": _threads,
     "idle": _idle,
     "scales": _scales,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from benchmarks import alignment, cliffs, fast_forms, idle, measure, overhead, runners, scaling, startup
+from benchmarks import alignment, cliffs, fast_forms, idle, measure, overhead, runners, scaling, startup, torch_operator
 from benchmarks.jobs.workloads import JOBS
 from benchmarks.records import Measurement, Settings
 from benchmarks.runners.case import Case
@@ -27,7 +28,7 @@ def _eltc_and_peers(settings: Settings) -> list[str]:
 
 def _workloads(settings: Settings, threads: int) -> Iterator[Measurement]:
     for case in _cases(list(WORKLOADS), settings, threads):
-        names = [name for name in settings.runners if name != "eltc-per-tensor"]
+        names = [name for name in settings.runners if name not in ("eltc-per-tensor", "eltc-c")]
         yield from measure.together("workloads", [case], names, settings.rounds)
 
 
@@ -49,6 +50,13 @@ def _unaligned(settings: Settings, threads: int) -> Iterator[Measurement]:
         yield from measure.together("unaligned", [case], _eltc_and_peers(settings), settings.rounds)
 
 
+def _from_c(settings: Settings, threads: int) -> Iterator[Measurement]:
+    if threads == 1:  # a C program brings its own threads
+        names = [name for name in settings.runners if name in ("eltc", "eltc-dynamic", "eltc-c", "simd")]
+        for case in _cases(["add", "quantized_add", "image"], dataclasses.replace(settings, results=["out"]), threads):
+            yield from measure.together("c", [case], names, settings.rounds)
+
+
 def _basics(settings: Settings, threads: int) -> Iterator[Measurement]:
     for name, sizes, _ in BASICS:
         for case in measure.cases(WORKLOADS[name], settings.sizes or sizes, threads, settings):
@@ -61,6 +69,8 @@ SECTIONS: dict[str, Callable[[Settings, int], Iterator[Measurement]]] = {
     "pause": _pause,
     "unaligned": _unaligned,
     "overhead": overhead.run,
+    "c": _from_c,
+    "torch": torch_operator.run,
     "threads": scaling.run,
     "idle": idle.run,
     "scales": fast_forms.run,

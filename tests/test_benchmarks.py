@@ -62,6 +62,15 @@ def test_the_sections_on_calls_and_threads_give_their_bars(run_module, tmp_path)
     assert all(words in judged for words in ("float32 add", "with out=", "with a Python number", "after the last call"))
 
 
+@pytest.mark.exhaustive
+def test_jobs_and_the_other_ways_to_call_give_their_bars(run_module, tmp_path):
+    pytest.importorskip("torch")
+    flags = ["-w", "add,softmax", "-s", "32K", "-t", "1", "-r", "eltc,eltc-dynamic,eltc-c,numpy", "--rounds", "1"]
+    run_module("benchmarks", "--sections", "jobs,c,torch", *flags, "-o", tmp_path)
+    judged = "\n".join(bar["name"] for bar in json.loads((tmp_path / "results.json").read_text())["bars"])
+    assert all(words in judged for words in ("Layers", "A call from C", "SwiGLU"))
+
+
 def test_a_folder_that_is_no_simd_checkout_is_refused(tmp_path):
     from benchmarks.runners import simd_peer
 

@@ -15,6 +15,7 @@ _OWN = {
     "eltc-dynamic": "own.dynamic_artifact",
     "eltc-fixed": "own.fixed_artifact",
     "eltc-per-tensor": "own.per_tensor",
+    "eltc-c": "c_library.prepare",
     "floor": "floor.prepare",
 }
 _PEERS = {
@@ -33,7 +34,7 @@ PEERS = tuple(_PEERS)
 JOB_PEERS = ("numpy", "numba", "torch", "torch.compile", "jax", "onnxruntime", "opencv")  # in benchmarks.jobs
 ALL = (*_OWN, *_PEERS)
 READY_AT_ONCE = ("numpy", "numexpr", "torch", "opencv")  # their first call compiles nothing, and sets nothing up
-EXACT = ("eltc", "eltc-v3", "eltc-dynamic", "eltc-fixed")
+EXACT = ("eltc", "eltc-v3", "eltc-dynamic", "eltc-fixed", "eltc-c")
 
 
 def prepare(runner: str, case: Case) -> Iterator[Call]:
