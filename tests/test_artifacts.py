@@ -20,7 +20,7 @@ from eltc.runtime import artifact
 from eltc.runtime.cpu import processor
 from eltc.runtime.manifest import FORMAT, Requirements
 from support.arrays import assert_same, ordinary
-from support.released import CALLS, EXPORTS, preprocess
+from support.released import CALLS, EXPORTS, FORMAT_2_CALLS, preprocess
 
 rng = np.random.default_rng(0)
 RELEASED = Path(__file__).parent / "data" / "format1"
@@ -34,9 +34,9 @@ def saved(tmp_path_factory):
     return path
 
 
-def assert_works(module):
-    assert list(module) == list(CALLS)
-    for name, (kernel, args) in CALLS.items():
+def assert_works(module, calls=CALLS):
+    assert list(module) == list(calls)
+    for name, (kernel, args) in calls.items():
         assert_same(module[name](*args), kernel.reference(*args))
 
 
@@ -223,6 +223,20 @@ def test_released_files_still_open():
     assert targets.resolve(RELEASED / "phone.toml")[0].backend.max_bindings == 24
 
 
+def test_released_files_of_format_2_still_open(target, executor):
+    """These files are never built again."""
+    folder = RELEASED.with_name("format2")
+    assert {artifact.read(path).manifest.format for path in folder.glob("*.vmfb")} == {2}
+    assert_works(eltc.load(folder, target=None if target == "cpu" else target), FORMAT_2_CALLS)
+    assert targets.resolve(folder / "desktop.toml")[0].cpu.system == "windows"
+
+
+@pytest.mark.exhaustive
+def test_released_graphs_of_format_2_build_again():
+    manifest = artifact.read(RELEASED.with_name("format2") / "model.x86-64-v2.vmfb").manifest
+    assert_works(eltc.compile(*(from_source(f.source) for f in manifest.functions)), FORMAT_2_CALLS)
+
+
 def test_a_folder_gives_the_cpu_build_first_or_the_one_named(vulkan, saved, tmp_path):
     assert eltc.load(RELEASED).target != "vulkan"
     assert_works(module := eltc.load(RELEASED, target="vulkan"))
@@ -258,3 +272,9 @@ def test_keywords_constants_and_a_result_that_is_always_empty(target):
     assert module["quantize"](np.float32([3]), 0.5).tolist() == [6]
     with pytest.raises(eltc.ArgumentError, match="positive and finite"):
         module["quantize"](np.float32([3]), 0.0)
+
+
+def test_a_constant_whose_bytes_are_all_equal(executor):
+    sevens, x = np.full(4096, 7, "u1"), np.arange(4096).astype("u1")
+    module = eltc.compile(eltc.jit(lambda x: x + sevens).export("uint8[4096]", name="f"))
+    assert_same(module["f"](x), x + sevens)

@@ -23,9 +23,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def runs(monkeypatch):
     seen = []
-    monkeypatch.setattr(
-        iree, "_run", lambda module, flags, target: seen.append(module) or repr((module, flags)).encode()
-    )
+    monkeypatch.setattr(iree, "_run", lambda module, flags, *_: seen.append(module) or repr((module, flags)).encode())
     return seen
 
 

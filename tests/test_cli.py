@@ -227,7 +227,7 @@ def test_run_refuses(dist, arguments, message):
         (f"build {ADD} --inputs x", ".onnx"),
         ("build --ops add --arg a:int", "goes with -e"),
         ("build --ops jit", "no op 'jit'"),
-        ("build --ops add --dtype complex64", "not a supported type"),
+        ("build --ops add --dtype complex64", "no complex numbers"),
         ("build --ops invert", "accepted: bool, int8"),
         ("build --ops add --dtype float64 -t vulkan-mali -t cpu -j 2 -o dist", "float64"),
         (f"emit {ADD} -t cpu -t vulkan", "one target"),

@@ -20,6 +20,8 @@ EXAMPLES = {
 def test_example(name, request, tmp_path, monkeypatch):
     if "vulkan" in EXAMPLES[name].lower():
         request.getfixturevalue("vulkan")
+    if "import torch" in EXAMPLES[name]:
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     exec(compile(EXAMPLES[name], name, "exec"), {"__name__": "example"})
 

@@ -167,7 +167,7 @@ def test_what_a_kernel_cannot_express_says_what_to_write(function, message):
             (eltc.DTypeError, TypeError),
             "bitwise_and: x1 is float32.*accepted: bool, int8",
         ),
-        (lambda: eltc.add(A.astype(complex), 1), (eltc.DTypeError,), "add, x1: complex128"),
+        (lambda: eltc.add(A.astype(complex), 1), (eltc.DTypeError,), "add, x1: it is complex128"),
         (lambda: eltc.add(A, "one"), (eltc.DTypeError,), "add"),
         (lambda: eltc.add(A, B, dtype="int8"), (eltc.DTypeError,), "same-kind"),
         (lambda: eltc.add(A, [[1], [2, 3]]), (eltc.ArgumentError,), "cannot read this list"),
@@ -177,7 +177,7 @@ def test_what_a_kernel_cannot_express_says_what_to_write(function, message):
         (
             lambda: eltc.add(A, B, target="tpu"),
             (eltc.TargetError,),
-            "unknown target 'tpu'; accepted: aarch64, cpu",
+            "unknown target 'tpu'; accepted: aarch64, .*cpu",
         ),
         (lambda: eltc.add(A, B, target="riscv64"), (eltc.TargetError,), "cannot run here.*architecture"),
         (lambda: eltc.add_n(), (eltc.ArgumentError,), "1 to 256"),

@@ -66,7 +66,7 @@ def test_numpys_validation_sets(dtype):
     files = (Path(np.__file__).parent / "_core/tests/data").glob("umath-validation-set-*.csv")
     names = sorted(name for file in files if (name := file.stem.rpartition("-")[2]) in OPS)
     rows = [_validation_rows(name, dtype) for name in names]
-    kernel = eltc.jit(lambda *xs: [getattr(eltc, name)(x) for name, x in zip(names, xs)])
+    kernel = eltc.jit(lambda *xs: [getattr(np, name)(x) for name, x in zip(names, xs)])
     assert len(names) >= 16
     for name, result, (x, expected, ulp) in zip(names, kernel(*(each[0] for each in rows)), rows):
         distance = np.abs(result.view(f"i{dtype.itemsize}") - expected.view(f"i{dtype.itemsize}"))

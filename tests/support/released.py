@@ -1,4 +1,4 @@
-"""The module in tests/data/format1, which uses every part of the manifest, and a call of each function."""
+"""The modules in tests/data, which use every part of their formats, and a call of each function."""
 
 import numpy as np
 
@@ -49,4 +49,37 @@ CALLS = {
     "weights": (weights, (_bytes(3, 40), _bytes(3, 3).astype("f2"))),
     "numbers": (numbers, (_bytes(50).view("i1"), -3, 0.5)),
     "größe": (eltc.add_n, _bytes(40, 2, 5).astype("i4")),
+}
+
+
+# What format 2 adds: scratch, several dispatches, and the ops that no public name stands for.
+@eltc.jit
+def normalize(x):
+    h = x - x.mean(0)
+    return (*eltc.dynamic_quantize(h / x.shape[-1], axis=1, block_size=4), h.argmax(-1))
+
+
+@eltc.jit
+def rearrange(x, codes):
+    y = np.concatenate([x[:, ::-1], np.broadcast_to(_GAINS[codes[:1]], x.shape)], 1) + np.arange(2 * x.shape[1])
+    y[:, 0] = 7
+    return y.reshape(-1).view("u1")
+
+
+@eltc.jit
+def ufuncs(x, n):
+    fraction, exponent = np.frexp(np.fmax(np.fabs(x), np.fmin(np.heaviside(x, x), np.spacing(x))))
+    return np.ldexp(np.nextafter(fraction, x), exponent), np.gcd(n, 12) + np.lcm(n, 3) + np.bitwise_count(n)
+
+
+FORMAT_2_EXPORTS = [
+    *EXPORTS,
+    normalize.export("float32[n,10]"),
+    rearrange.export("float32[n,m]", "uint8[4]"),
+    ufuncs.export("float32[n]", "uint8[n]"),
+]
+FORMAT_2_CALLS = CALLS | {
+    "normalize": (normalize, (_bytes(37, 10).astype("f4"),)),
+    "rearrange": (rearrange, (_bytes(3, 21).astype("f4"), _bytes(4) % 3)),
+    "ufuncs": (ufuncs, (_bytes(70).astype("f4") - 99, _bytes(70))),
 }
