@@ -1,7 +1,7 @@
 """Quantizes a model's weights: per channel to int8, and per block to packed int4.
 
-It prints the error of each scheme, and eltc's time beside NumPy's for the same bytes. The scales are
-reductions, so NumPy finds them for both, outside the times.
+It prints the error of each scheme, and eltc's time beside NumPy's for the same bytes. Both are given the
+scales, so the times are those of quantizing alone. weight_formats.py finds its scales inside the kernel.
 
     python examples/quantize_weights.py [MODEL.safetensors]
 """
