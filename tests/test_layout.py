@@ -54,6 +54,12 @@ def test_every_permutation_compiled(target):
     assert all(y.flags.c_contiguous for y in check(permuted, *arrays, target=target))
 
 
+def test_a_tile_of_scattered_elements_stays_small():
+    """With 864 loads in one tile, this compiled for minutes."""
+    permuted = eltc.jit(lambda x: x.transpose(3, 1, 0, 2) + 1, order="C")
+    assert permuted.mlir(np.zeros((9, 34, 3, 37), "i2"), target="x86-64-v4").count("vector.load") < 300
+
+
 def test_a_shared_layout_is_kept_and_order_c_is_not(target):
     a = stored_as(ordinary(rng, "float32", (2, 5, 6, 7)), (0, 2, 3, 1))
     assert check(eltc.add.with_options(), a, a, target=target).strides == (a + a).strides

@@ -76,7 +76,7 @@ class CpuBackend(Backend):
         return set()
 
     def schedule(self, nest: LoopNest, extents: Shape, stage: Stage, *, is_phase: bool) -> list[Dispatch]:
-        chosen = choose_schedule(nest, self.cpu, vector_template=self.vector_template, is_phase=is_phase)
+        chosen = choose_schedule(nest, stage, self.cpu, vector_template=self.vector_template, is_phase=is_phase)
         return [Dispatch(extents, stage, chosen, nest.program)]
 
     def legalize(self, roots: Sequence[Value], uniform: Collection[Value]) -> list[Value]:

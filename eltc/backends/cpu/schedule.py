@@ -6,15 +6,18 @@ No rule looks at which ops the body has.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from eltc.backends.cpu import shuffles
 from eltc.backends.cpu.target import Cpu
 from eltc.base import symbolic
+from eltc.base.symbolic import Shape
 from eltc.lowering.forms.dispatches import Generic
 from eltc.lowering.forms.nests import LoopNest
-from eltc.lowering.forms.steps import MAX_INTERLEAVED_TABLES, Reduction
+from eltc.lowering.forms.steps import MAX_INTERLEAVED_TABLES, Reduction, Stage
 from eltc.lowering.plan.axes import (
     SMALL_AXIS,
     crossing_axis,
@@ -31,6 +34,9 @@ _HEAVY = 800  # the weight from which registers matter more than how the result 
 _BEYOND_THE_CACHE = 32 << 20  # bytes of results
 _MAX_LEVELS = 6  # enough for `limits.MAX_REDUCED_LENGTH`
 _MAX_TILE_CODE = 6000  # primitives times registers in one tile
+# An operand's tile is joined from its contiguous pieces. Past these limits, that takes seconds to compile.
+_MAX_JOINS = 256
+_MAX_JOINS_TIMES_LANES = 40_000
 
 
 class Tiled(NamedTuple):
@@ -74,11 +80,15 @@ def _along_rows(nest: LoopNest, reduction: Reduction) -> Rows:
     return Rows(levels, reduction.lanes > 1 and (reduction.left is not None or not isinstance(length, int)))
 
 
-def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool, is_phase: bool) -> Generic | Tiled | Rows:
+def choose_schedule(
+    nest: LoopNest, compiled: Stage, cpu: Cpu, *, vector_template: bool, is_phase: bool
+) -> Generic | Tiled | Rows:
+    """`compiled` is the nest's stage as the code will know it, with symbols for most strides."""
     _, stage, program = nest
     if stage.reduction is not None and stage.reduction.lanes:
         return _along_rows(nest, stage.reduction)
     extents, addresses = parallel_part(nest.extents, stage)
+    strides = tuple(address.strides for address in parallel_part(nest.extents, compiled)[1])
     reduced = [1] * (stage.reduction is not None)
     small, column = small_axes(extents, addresses)
     crossing = crossing_axis(addresses, small, column)
@@ -102,14 +112,14 @@ def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool, is_phase
         "several results": len(stage.writes) > 1,  # which may then be written over the inputs
         "a block of rows": is_phase,
     }
-    if not (vector_template and any(reasons.values())):
+    tile = [symbolic.estimate(extent) if axis in small else 1 for axis, extent in enumerate(extents)]
+    if not (vector_template and any(reasons.values())) or (_is_scattered(tuple(tile), strides) and not is_phase):
         whole = [0] * len(reduced)
         group = [8, *[0] * (len(extents) - 1)] if len(extents) > 1 else [grain]
         vectorized = not reduced and is_regular(stage, extents) and not program.has_control_flow
         thread = [*[1] * (len(extents) - 1), lanes if vectorized else 1]
         return Generic((*group, *whole), (*thread, *whole), vectorized=vectorized)
 
-    tile = [symbolic.estimate(extent) if axis in small else 1 for axis, extent in enumerate(extents)]
     folded = math.prod(tile)
     lanes = min(lanes, SMALL_AXIS)
     if crossing is not None and not small:
@@ -123,8 +133,10 @@ def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool, is_phase
         tile[column] = min(lanes, max(register, 16)) if short_rows else lanes
     while tile[column] > 1 and math.prod(tile) * program.cost > _MAX_TILE_CODE * register and not program.functions:
         tile[column] //= 2
-    narrower = 0
-    if wide := _columns_for_bytes(nest, tile, column, cpu):
+    while tile[column] > 1 and _is_scattered(tuple(tile), strides):
+        tile[column] //= 2
+    narrower, wide = 0, _columns_for_bytes(nest, tile, column, cpu)
+    if wide and not _is_scattered((*tile[:column], wide, *tile[column + 1 :]), strides):
         narrower = tile[column] if short_rows and tile[column] < wide and not small else 0
         tile[column] = wide
         grain *= 4 if program.weight < _LIGHT else 1
@@ -136,6 +148,13 @@ def choose_schedule(nest: LoopNest, cpu: Cpu, *, vector_template: bool, is_phase
     block = (64, min(columns, 1024)) if crossing is not None else (0, columns)
     reason = next(reason for reason, holds in reasons.items() if holds)
     return Tiled((*tile, *reduced), column, row, block, reason, narrower, streams)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_scattered(tile: tuple[int, ...], strides: tuple[Shape, ...]) -> bool:
+    lanes = shuffles.lanes(tile)
+    joins = sum(len(shuffles.pieces(lanes, each, gaps=True)[0]) - 1 for each in strides)
+    return joins > _MAX_JOINS or joins * len(lanes) > _MAX_JOINS_TIMES_LANES
 
 
 def _streams(nest: LoopNest, cpu: Cpu) -> bool:
