@@ -282,6 +282,14 @@ def test_a_long_op_that_is_repeated_is_compiled_once():
     assert_same(kernel(x), expected)
 
 
+def test_two_dispatches_may_call_the_same_long_op():
+    kernel = eltc.jit(lambda *xs: [functools.reduce(lambda x, _: np.sin(x), range(12), x) for x in xs])
+    arrays = np.float32([1, 2, 3]), np.linspace(0, 2, 70, dtype="f4")
+    assert kernel.mlir(*arrays).count("func.func private") >= 2
+    for result, expected in zip(kernel(*arrays), kernel.reference(*arrays)):
+        np.testing.assert_allclose(result, expected, rtol=1e-5)
+
+
 def test_ragged_packed_rows_share_one_small_build(compilations):
     kernel = eltc.jit(lambda w, scales: eltc.pack(eltc.quantize(w, scales, 0, "int4", axis=1, block_size=32)))
     for length in (49, 51, 77, 1001):
