@@ -96,7 +96,8 @@ def to_mxfp4(weights: Any) -> Any:
     blocks = weights.reshape(-1, 32)
     peak = abs(blocks).max(axis=1, keepdims=True)
     exponent = np.where(peak > 0, np.floor(np.log2(np.where(peak > 0, peak, 1))) + 125, 0).astype(np.uint8)
-    level = np.searchsorted(midpoints(FP4), abs(blocks) / half_the_scale(exponent)).astype(np.uint8)
+    scale = np.where(peak > 0, half_the_scale(exponent), 1)  # that of zeros is subnormal, which a GPU may read as 0
+    level = np.searchsorted(midpoints(FP4), abs(blocks) / scale).astype(np.uint8)
     codes = np.where((blocks < 0) & (level > 0), level | 8, level)
     return np.concatenate([exponent, two_per_byte(codes)], axis=1)
 
