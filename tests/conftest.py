@@ -10,13 +10,18 @@ os.environ["ELTC_CACHE_DIR"] = os.environ.get("ELTC_TEST_CACHE_DIR", str(Path(__
 os.environ.pop("ELTC_TARGET", None)
 os.environ.pop("ELTC_EXECUTOR", None)
 os.environ.pop("ELTC_NUM_THREADS", None)
-os.environ.pop("OMP_NUM_THREADS", None)
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or every script that a test starts compiles all of eltc again
 
 from eltc.compiler import iree
 from eltc.runtime import launcher
 from eltc.runtime import vulkan as vulkan_runtime
 from support.effort import EXHAUSTIVE
+
+
+@pytest.fixture(autouse=True)
+def _no_openmp_limit(monkeypatch):
+    """Libraries that other tests use set it, for the rest of the process."""
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
 
 
 @pytest.fixture

@@ -48,6 +48,7 @@ def test_the_cpu_benchmark_writes_its_three_files(run_module, tmp_path):
     assert (tmp_path / "results.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.exhaustive
 def test_the_sections_on_calls_and_threads_give_their_bars(run_module, tmp_path):
     from benchmarks.worker import cores
 

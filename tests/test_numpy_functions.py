@@ -58,6 +58,7 @@ def test_the_array_api_standards_names_are_those_ufuncs():
 
 
 @pytest.mark.parametrize("dtype", dtypes.NUMBERS if EXHAUSTIVE else [dtypes.F32, dtypes.I16], ids=str)
+@pytest.mark.exhaustive(target="vulkan", dtype=dtypes.F32)
 def test_the_rarer_ufuncs_compiled(target, dtype):
     a, b = operands([dtype] * 2)
     a = np.concatenate([a, np.linspace(-1.2, 1.2, 4001).astype(dtype)]) if dtypes.is_float(dtype) else a

@@ -72,6 +72,7 @@ def test_mixed_types_promote_as_in_numpy(target):
 
 
 @pytest.mark.parametrize("dtype", sampled([dtypes.I32, dtypes.U8, dtypes.F32], dtypes.I32), ids=str)
+@pytest.mark.exhaustive(target="vulkan")
 def test_constant_folding_gives_what_run_time_gives(dtype, target):
     x = hard_values(dtype)
     constants = [x[0], x[1], x[len(x) // 2], x[-1], dtype.type(0), dtype.type(1)]

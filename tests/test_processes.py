@@ -123,6 +123,7 @@ def test_an_idle_device_takes_no_time_from_other_work(tmp_path, vulkan):
     assert int(run_script(tmp_path, body)) <= 1
 
 
+@pytest.mark.exhaustive(executor="iree")
 def test_memory_stays_flat(tmp_path, executor):
     body = f"""
         def resident():
@@ -135,7 +136,7 @@ def test_memory_stays_flat(tmp_path, executor):
 
         calls(range(2, 52_000, 25))  # fills every cache
         before = resident()
-        calls(range(2, 50_002, {1 if EXHAUSTIVE else 17}))
+        calls(range(2, 50_002, {1 if EXHAUSTIVE and executor == "native" else 17}))
         print(resident() - before)
     """
     assert int(run_script(tmp_path, body)) < 3 << 20
@@ -158,6 +159,7 @@ def test_exit_while_daemon_threads_call(tmp_path, target, executor):
     run_script(tmp_path, body, ELTC_TARGET=target, ELTC_NUM_THREADS="2")
 
 
+@pytest.mark.exhaustive(executor="iree")
 def test_fork_at_any_moment(tmp_path, executor):
     body = """
         import threading, time

@@ -217,6 +217,7 @@ def test_rounding_away_and_a_narrower_range(target):
 
 
 @pytest.mark.parametrize("code", ["int8", "float8_e4m3fn"])
+@pytest.mark.exhaustive(code="float8_e4m3fn")
 def test_dynamic_scales_for_ragged_blocks_on_two_axes(code, target):
     x, place = np.random.default_rng(0).standard_normal((70, 100), np.float32), {"axis": (0, 1), "block_size": (32, 48)}
     x[:32, :48] = 0

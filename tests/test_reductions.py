@@ -53,6 +53,7 @@ def test_nan_and_signed_zeros(target):
     assert_same(check(kernel, x, target=target), (*np.float32(expected), x.argmax(1), x.argmin(1)))
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_a_sum_has_the_same_bits_for_every_length_in_an_export(target):
     kernel = eltc.jit(lambda rows, columns, flat: (rows.sum(1), columns.sum(0), flat.sum()))
     module = eltc.compile(kernel.export("float32[m,n]", "float32[n,m]", "float32[n]", name="sums"), target=target)

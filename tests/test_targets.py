@@ -10,13 +10,13 @@ from eltc.ops import OPS
 from eltc.runtime.devices import why_unsupported
 from support import matrix
 from support.arrays import check, operands
-from support.effort import sampled
 
 # The op matrix runs the other two on every type.
 OTHERS = [name for name in targets.names() if name not in ("cpu", "vulkan")]
 
 
-@pytest.mark.parametrize("name", sampled(OTHERS, "x86-64-v2"))
+@pytest.mark.parametrize("name", OTHERS)
+@pytest.mark.exhaustive
 def test_every_op_compiles_and_is_right_where_it_runs(name):
     exports, calls = matrix.portable_exports(targets.resolve(name)[0])
     module = eltc.compile(*exports, target=name)
