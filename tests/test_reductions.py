@@ -113,6 +113,16 @@ def test_other_row_lengths_share_the_code(compilations):
     assert len(compilations) <= 1
 
 
+def test_what_an_unrolled_loop_leaves_of_a_row(executor):
+    kernel = eltc.jit(lambda x: x / (x * x).sum(-1, keepdims=True))
+    for length in (256, 257, 271, 272, 319):
+        x = normal(9, length)
+        expected = kernel.reference(x)
+        assert_same(kernel(x), expected)
+        assert_same(kernel(x, out=x), expected)
+    assert "unrolled" in kernel.explain(x, target="x86-64-v3")
+
+
 def test_a_norm_in_place(executor):
     kernel, x = eltc.jit(lambda x: (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)), normal(100, 333)
     expected = kernel.reference(x)

@@ -33,6 +33,8 @@ _LIGHT = 100  # the weight of a body for which starting a workgroup is a noticea
 _HEAVY = 800  # the weight from which registers matter more than how the result is rounded
 _BEYOND_THE_CACHE = 32 << 20  # bytes of results
 _MAX_LEVELS = 6  # enough for `limits.MAX_REDUCED_LENGTH`
+_LONG_ROW = 256  # elements, from which an unrolled loop pays for its time to compile
+_UNROLLED_COSTS = range(8, 64)  # primitives; a shorter body waits for memory, and a longer one has no spare registers
 _MAX_TILE_CODE = 6000  # primitives times registers in one tile
 # An operand's tile is joined from its contiguous pieces. Past these limits, that takes seconds to compile.
 _MAX_JOINS = 256
@@ -49,12 +51,14 @@ class Tiled(NamedTuple):
     reason: str
     narrower: int = 0  # the columns of a second tile, for rows that the first does not fit
     streams: bool = False  # stores go past the cache
+    unrolled: int = 0  # the columns of a wider tile, which takes all that it fills before `tile` takes the rest
 
     def allows_in_place(self, results: int) -> bool:
         return self.row is None or self.tile[self.row] == 1  # taller tiles always overlap at the edges
 
     def __str__(self) -> str:
-        return f"vector tiles of {list(self.tile)}, for {self.reason}"
+        unrolled = f", unrolled to {self.unrolled} columns" if self.unrolled else ""
+        return f"vector tiles of {list(self.tile)}{unrolled}, for {self.reason}"
 
 
 class Rows(NamedTuple):
@@ -147,7 +151,11 @@ def choose_schedule(
     # Runs of 1,024 let the prefetcher work, and 64 of them still fit a core's cache.
     block = (64, min(columns, 1024)) if crossing is not None else (0, columns)
     reason = next(reason for reason, holds in reasons.items() if holds)
-    return Tiled((*tile, *reduced), column, row, block, reason, narrower, streams)
+    # A phase finds its operands in the first cache, so it waits for its own instructions, which unrolling overlaps.
+    is_plain_row = short_rows and not reduced and math.prod(tile) == tile[column] and is_regular(stage, nest.extents)
+    pays = is_phase and symbolic.estimate(extents[column]) >= _LONG_ROW and program.cost in _UNROLLED_COSTS
+    unrolled = 4 * register if is_plain_row and pays and tile[column] < 4 * register else 0
+    return Tiled((*tile, *reduced), column, row, block, reason, narrower, streams, unrolled)
 
 
 @functools.lru_cache(maxsize=256)

@@ -53,6 +53,11 @@ def emit_tiled(dispatch: Dispatch, schedule: Tiled, setting: Setting) -> tuple[T
     origin: dict[int, Size] = dict.fromkeys(others, 0) | dict(zip(outside[::-1], digits[2:]))
     origin |= {len(extents) - 1: symbolic.symbol("step")} if reduction else {}
     maker, loops, spans = TileLoops(dispatch, setting, prologue, tile, row, column, origin), [], []
+    if schedule.unrolled:
+        width = prologue.bind(left // schedule.unrolled * schedule.unrolled)
+        spans.append([prologue.emit(start), prologue.emit(start + width)])
+        loops.append(maker.loop((1, schedule.unrolled), exact=True))
+        start, left = prologue.bind(start + width), prologue.bind(left - width)
     for steps in [(row_step, tile[column]), *[(row_step, schedule.narrower)] * bool(schedule.narrower), (1, 1)]:
         # The last tile of a row steps back to overlap its neighbour, which is faster than a scalar remainder.
         # That would read results in place of inputs where they share memory, and needs one whole tile.
