@@ -60,6 +60,22 @@ def test_a_tile_of_scattered_elements_stays_small():
     assert permuted.mlir(np.zeros((9, 34, 3, 37), "i2"), target="x86-64-v4").count("vector.load") < 300
 
 
+@pytest.mark.parametrize("cpu", ["cpu", "x86-64-v4"])
+def test_scattered_operands_keep_their_machine_primitives(cpu):
+    """These have no form inside a linalg.generic, so such a nest must stay on the vector template."""
+
+    @eltc.jit(order="C")
+    def kernel(*terms):
+        total = sum(terms)
+        return eltc.gelu(total), eltc.sigmoid(total.astype("uint8") / np.float32(30))
+
+    terms = [rng.uniform(0, 20, (9, 7, 50, 33)).astype("f4").T for _ in range(6)]
+    if cpu == "cpu":
+        check(kernel, *terms, ulp=8)
+    else:
+        assert "vpermi2var" in kernel.mlir(*terms, target=cpu)
+
+
 def test_a_shared_layout_is_kept_and_order_c_is_not(target):
     a = stored_as(ordinary(rng, "float32", (2, 5, 6, 7)), (0, 2, 3, 1))
     assert check(eltc.add.with_options(), a, a, target=target).strides == (a + a).strides

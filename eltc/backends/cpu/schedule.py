@@ -95,6 +95,8 @@ def choose_schedule(
     strides = tuple(address.strides for address in parallel_part(nest.extents, compiled)[1])
     reduced = [1] * (stage.reduction is not None)
     small, column = small_axes(extents, addresses)
+    if _is_scattered(tuple(_whole(small, extents)), strides):
+        small, column = [], len(extents) - 1
     crossing = crossing_axis(addresses, small, column)
     register = max(cpu.vector_bytes // program.widest, 1)
     # Several registers at once hide latency, and let narrow types fill theirs.
@@ -116,14 +118,14 @@ def choose_schedule(
         "several results": len(stage.writes) > 1,  # which may then be written over the inputs
         "a block of rows": is_phase,
     }
-    tile = [symbolic.estimate(extent) if axis in small else 1 for axis, extent in enumerate(extents)]
-    if not (vector_template and any(reasons.values())) or (_is_scattered(tuple(tile), strides) and not is_phase):
+    if not (vector_template and any(reasons.values())):
         whole = [0] * len(reduced)
         group = [8, *[0] * (len(extents) - 1)] if len(extents) > 1 else [grain]
         vectorized = not reduced and is_regular(stage, extents) and not program.has_control_flow
         thread = [*[1] * (len(extents) - 1), lanes if vectorized else 1]
         return Generic((*group, *whole), (*thread, *whole), vectorized=vectorized)
 
+    tile = _whole(small, extents)
     folded = math.prod(tile)
     lanes = min(lanes, SMALL_AXIS)
     if crossing is not None and not small:
@@ -156,6 +158,11 @@ def choose_schedule(
     pays = is_phase and symbolic.estimate(extents[column]) >= _LONG_ROW and program.cost in _UNROLLED_COSTS
     unrolled = 4 * register if is_plain_row and pays and tile[column] < 4 * register else 0
     return Tiled((*tile, *reduced), column, row, block, reason, narrower, streams, unrolled)
+
+
+def _whole(axes: Sequence[int], extents: Shape) -> list[int]:
+    """The least tile that holds all of these axes."""
+    return [symbolic.estimate(extent) if axis in axes else 1 for axis, extent in enumerate(extents)]
 
 
 @functools.lru_cache(maxsize=256)
