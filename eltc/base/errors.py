@@ -91,5 +91,9 @@ def at_the_users_line() -> Iterator[None]:
         raise
 
 
+def is_eltcs(frame: FrameType) -> bool:
+    return _package(frame) == "eltc"
+
+
 def _package(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", "")).partition(".")[0]

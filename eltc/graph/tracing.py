@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import math
 import operator
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
@@ -16,7 +17,7 @@ import numpy as np
 from eltc.base import dtypes, limits
 from eltc.base.arrays import as_array, python_number
 from eltc.base.dtypes import DType
-from eltc.base.errors import ArgumentError, DTypeError, NeedsValues, ShapeError, TraceError
+from eltc.base.errors import ArgumentError, DTypeError, NeedsValues, ShapeError, TraceError, is_eltcs
 from eltc.base.symbolic import Shape
 from eltc.base.traversal import post_order
 from eltc.graph.cells import Cell
@@ -67,6 +68,13 @@ def _operators(name: str) -> tuple[Callable[[Tracer, Any], Tracer], ...]:
     return _forward(name), lambda self, other: _call(name, other, self), augmented
 
 
+def _as_from_numpy(result: Any) -> Any:
+    """On Python numbers alone, a function of NumPy's gives a scalar of its own, which is not weak."""
+    if isinstance(result, tuple):
+        return tuple(map(_as_from_numpy, result))
+    return result.astype(result.dtype) if isinstance(result, Tracer) and result.cell.node.is_python else result
+
+
 class Tracer:
     """Stands for an array while a function is traced."""
 
@@ -93,6 +101,16 @@ class Tracer:
     __neg__, __pos__ = _forward("negative"), _forward("identity")
     __abs__, __invert__ = _forward("abs"), _forward("invert")
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks for this, so the user's code takes the branch that it would take without eltc."""
+        node = self.cell.node
+        if is_eltcs(sys._getframe(1)):
+            return Tracer
+        if node.ndim or (node.is_argument and not node.number):
+            return np.ndarray
+        return type(node.dtype.type().item()) if node.is_python else node.dtype.type
+
     @property
     def node(self) -> Node:
         return self.cell.read()
@@ -108,6 +126,10 @@ class Tracer:
     @property
     def shape(self) -> tuple[Any, ...]:
         return tuple(Length(size) if state.is_call else length_of(size) for size in shape_of(self))  # type: ignore[arg-type]
+
+    @shape.setter
+    def shape(self, _: Any) -> NoReturn:
+        raise TraceError("an array's shape cannot be set inside a kernel; write y = y.reshape(...)")
 
     @property
     def size(self) -> Any:
@@ -133,11 +155,14 @@ class Tracer:
     def itemsize(self) -> int:
         return self.dtype.itemsize
 
-    def __round__(self, decimals: int = 0) -> Any:
-        return FUNCTIONS["round"](self, decimals)
+    def __round__(self, decimals: int | None = None) -> Any:
+        if decimals is None and not self.ndim:  # which gives a Python int
+            self._refuse_value()
+        return FUNCTIONS["round"](self, decimals or 0)
 
     def astype(self, dtype: Any, *, saturate: bool = False, copy: bool = True) -> Tracer:
-        return _call("astype", self, dtype, saturate=saturate)
+        result = _call("astype", self, dtype, saturate=saturate)
+        return self if not copy and self.ndim and result.dtype == self.dtype and not saturate else result
 
     def __divmod__(self, other: Any) -> tuple[Tracer, Tracer]:
         return self // other, self % other
@@ -160,13 +185,13 @@ class Tracer:
         return (self[i] for i in range(len(self)))
 
     def __array_ufunc__(self, *args: Any, **kwargs: Any) -> Any:
-        return METHODS["__array_ufunc__"](self, *args, **kwargs)
+        return _as_from_numpy(METHODS["__array_ufunc__"](self, *args, **kwargs))
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
         if name not in FUNCTIONS:
             METHODS["__refuse__"](f"np.{name}", function.__name__)
-        return FUNCTIONS[name](*args, **kwargs)
+        return _as_from_numpy(FUNCTIONS[name](*args, **kwargs))
 
     def __array_namespace__(self, *, api_version: str | None = None) -> Any:
         return np

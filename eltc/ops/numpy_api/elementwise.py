@@ -76,7 +76,7 @@ register(lambda x: True, "isrealobj")
 register(lambda x: False, "iscomplexobj")
 register(lambda x: unary.isinf(x) & (x > 0), "isposinf")
 register(lambda x: unary.isinf(x) & (x < 0), "isneginf")
-register(lambda x, dtype, copy=True: x.astype(dtype), "astype")
+register(lambda x, dtype, copy=True: x.astype(dtype, copy=copy), "astype")
 array_method("conj")(lambda a: a.copy())
 array_method("conjugate")(lambda a: a.copy())
 

@@ -65,7 +65,7 @@ def _check_order(name: str, order: str) -> None:
 @numpy_function
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
     _check_order("reshape", order)
-    return view_of(a, "reshape", lambda x: shapes.reshaped(x, shape))
+    return shapes.reshaped(a, shape) if copy else view_of(a, "reshape", lambda x: shapes.reshaped(x, shape))
 
 
 @array_method("reshape")

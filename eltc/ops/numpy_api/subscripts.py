@@ -56,8 +56,11 @@ def _read(x: Tracer, key: Any) -> Any:
     if any(map(_is_mask, items)):
         part, mask = _masked(x, items)
         return _Selection(part, mask)
-    if any(isinstance(item, Tracer) for item in items):
-        return _gathered(x, _expanded(items, x.ndim))
+    if indexes := [item for item in items if isinstance(item, Tracer)]:
+        items = _expanded(items, x.ndim)
+        if not (taken := _gathered(x, items)).ndim or any(each.ndim for each in indexes):
+            return taken
+        return view_of(x, "part at a run-time index", lambda base: _gathered(base, items), _refuse_to_scatter)
     key = tuple(items)
     if not (taken := index(x, key)).ndim:
         return taken
@@ -97,11 +100,15 @@ def _write(x: Tracer, key: Any, value: Any) -> None:
             x.cell.write(assign(x, as_element(value, x.dtype), key).node)
 
 
+def _refuse_to_scatter(*_: Tracer) -> NoReturn:
+    raise TraceError("a kernel assigns to slices, to masks, and to one constant list of indexes; use np.where")
+
+
 def _write_at_constants(x: Tracer, items: list[Any], arrays: Sequence[Tracer], value: Tracer) -> None:
     """As in `boxes[:, [0, 2]] = ...`."""
     places = arrays[0].node.constant
     if len(arrays) > 1 or places is None or places.ndim != 1 or any(isinstance(i, int | np.integer) for i in items):
-        raise TraceError("a kernel assigns to slices, to masks, and to one constant list of indexes; use np.where")
+        _refuse_to_scatter()
     axis = next(axis for axis, item in enumerate(items) if item is arrays[0])
     value = shapes.broadcast_to(value, _gathered(x, items).shape)
     for i, place in enumerate(places.tolist()):
@@ -127,7 +134,7 @@ class _Selection(NDArrayOperatorsMixin):
     """`x[mask]`. Its length is unknown, so it is all of x, and serves only to be assigned under the same mask."""
 
     def __init__(self, whole: Tracer, mask: Tracer):
-        self._whole, self._mask = whole, mask
+        self._whole, self._mask = Tracer(whole.node), Tracer(mask.node)  # a copy, which later writes do not reach
         self.dtype = whole.dtype
 
     def operand(self, value: Any) -> Any:
@@ -139,7 +146,15 @@ class _Selection(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **kwargs: Any) -> Any:
         (out,) = kwargs.pop("out", [None])
         result = ufunc(*map(self.operand, operands), **kwargs) if method == "__call__" else self._refuse()
-        return _Selection(result if out is None else result.astype(out.dtype), self._mask)
+        if out is None:
+            return _Selection(result, self._mask)
+        if not isinstance(out, _Selection) or not _are_equal(out._mask.node, self._mask.node):
+            self._refuse()
+        out._whole = result.astype(out.dtype)
+        return out
+
+    def copy(self) -> _Selection:
+        return _Selection(self._whole, self._mask)
 
     def astype(self, dtype: Any) -> _Selection:
         return _Selection(self._whole.astype(dtype), self._mask)
@@ -150,7 +165,12 @@ class _Selection(NDArrayOperatorsMixin):
             "under the same mask; write eltc.where(mask, x, 0)"
         )
 
-    __array__ = __array_function__ = __len__ = __getitem__ = sum = mean = min = max = _refuse
+    __array__ = __array_function__ = __len__ = __getitem__ = __setitem__ = _refuse
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_") and hasattr(np.ndarray, name):
+            self._refuse()
+        raise AttributeError(f"an array inside a kernel has no attribute {name!r}")
 
 
 def _are_equal(a: Node, b: Node) -> bool:
