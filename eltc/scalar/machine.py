@@ -57,8 +57,13 @@ def pick(index: Value, table: Sequence[float]) -> Value:
     return Value("pick", (index,), F32, items=tuple(const(entry, F32).immediate for entry in table))
 
 
+def scalef(x: Value, n: Value) -> Value:
+    """x·2ⁿ in float32, rounded once, for a whole n. It too must stand inside `either`."""
+    return Value("scalef", (x, n), F32)
+
+
 def either(with_picks: Value, without: Value) -> Value:
-    """The first for a target that has `pick`, and the second for all others."""
+    """The first for a target that has `pick` and `scalef`, as AVX-512 does, and the second for all others."""
     return Value("either", (with_picks, without), without.dtype)
 
 

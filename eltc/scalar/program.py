@@ -57,7 +57,7 @@ class ScalarProgram(NamedTuple):
             + sum(function.weight for function in called),
             widest=max(x.dtype.itemsize for x in in_loop),
             has_control_flow=not primitives.isdisjoint(("result", "unless_nan", "call")),
-            machine_primitives=frozenset(primitives.intersection(("pick", *BYTE_PRIMITIVES))),
+            machine_primitives=frozenset(primitives.intersection(("pick", "scalef", *BYTE_PRIMITIVES))),
             functions=functions,
         )
 

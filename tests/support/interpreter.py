@@ -96,6 +96,8 @@ class _Machine:
             return args[0]
         if primitive == "pick":
             return np.array(value.items, "u4").view(value.dtype)[args[0] % len(value.items)]
+        if primitive == "scalef":
+            return np.ldexp(args[0], args[1].astype("i4"))
         if primitive == "result":
             return args[0][value.immediate]
         if primitive == "branch":
@@ -124,7 +126,7 @@ def interpret(function, *arrays, fused=True, flush=False, picks=False):
     """What `function`, which maps Values to a Value, gives on 1-D arrays.
 
     `fused` says whether the target has a fused multiply-add, `flush` whether it flushes subnormals, and `picks`
-    whether it has that primitive.
+    whether it has `pick` and `scalef`.
     """
     inputs = [Value("input", (), array.dtype, i) for i, array in enumerate(arrays)]
     with np.errstate(all="ignore"):

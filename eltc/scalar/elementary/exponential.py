@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from eltc.base.dtypes import DType
+from eltc.base.dtypes import F32, DType
 from eltc.scalar.elementary.coefficients import EXP, EXP2, EXPM1, LN2
 from eltc.scalar.elementary.floats import clamp, exponent_bias, mantissa_bits, polynomial, raw, rounder
+from eltc.scalar.machine import either, scalef
 from eltc.scalar.values import Value, bitcast, copy_sign, fabs, greater, lesser, mad, select
 
 
@@ -110,7 +111,9 @@ def expm1_of_negative(x: Value) -> Value:
 def exp(x: Value) -> Value:
     limit = saturation(x.dtype)
     reduced = reduce(clamp(x, -limit, limit), 2 * exponent_bias(x.dtype))
-    return scale(exp_near_zero(reduced.r), reduced.field)
+    near_one = exp_near_zero(reduced.r)
+    by_factors = scale(near_one, reduced.field)
+    return either(scalef(near_one, reduced.n), by_factors) if x.dtype == F32 else by_factors
 
 
 def exp2(x: Value) -> Value:

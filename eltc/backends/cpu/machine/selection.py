@@ -12,7 +12,7 @@ from eltc.scalar import vectors
 from eltc.scalar.rewriting import Invariants, rewrite
 from eltc.scalar.values import Value
 
-_NOT_LANE_BY_LANE = ("branch", "loop", "result", "gather", "lookup", "pick")
+_NOT_LANE_BY_LANE = ("branch", "loop", "result", "gather", "lookup", "pick", "scalef")
 
 
 def vector_unit(cpu: Cpu) -> VectorUnit:
@@ -29,6 +29,8 @@ def select_instructions(roots: Sequence[Value], unit: VectorUnit, lanes: int, sp
     def select(x: Value) -> Value:
         if x.primitive == "pick":
             return unit.pick(x, lanes)
+        if x.primitive == "scalef":
+            return unit.scalef(x, lanes)
         if lanes != unit.lanes:
             return x
         if x.primitive == "lookup":

@@ -39,6 +39,9 @@ class VectorUnit:
     def pick(self, x: Value, lanes: int) -> Value:
         raise NotImplementedError
 
+    def scalef(self, x: Value, lanes: int) -> Value:
+        raise NotImplementedError
+
     def lookup(self, x: Value) -> Value:
         """Each byte of an entry comes from a table of its own, and they are then interleaved."""
         (count,), size = x.items, x.dtype.itemsize

@@ -23,6 +23,7 @@ _INTRINSICS = {
     "pmaddwd": {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"},
     "psraw": {16: "sse2.psrai.w", 32: "avx2.psrai.w", 64: "avx512.psrai.w.512"},
     "pshufb": {16: "ssse3.pshuf.b.128", 32: "avx2.pshuf.b", 64: "avx512.pshuf.b.512"},
+    "scalefps": {64: "avx512.mask.scalef.ps.512"},
     "vpdpbusd": {64: "avx512.vpdpbusd.512"},
     "vpdpwssd": {64: "avx512.vpdpwssd.512"},
     "vpermi2b": {64: "avx512.vpermi2var.qi.512"},
@@ -140,6 +141,16 @@ class X86(VectorUnit):
 
     def pick(self, x: Value, lanes: int) -> Value:
         low, high = (vectors.entries(half, F32) for half in (x.items[:16], x.items[16 : machine.PICK_ENTRIES]))
-        indexes = (vectors.shuffle((min(i, lanes - 1) for i in range(n, n + 16)), *x.args) for n in range(0, lanes, 16))
-        found = vectors.concatenate([self._call("vpermi2ps", F32, low, index, high) for index in indexes])
-        return vectors.shuffle(range(lanes), found)
+        found = [self._call("vpermi2ps", F32, low, index, high) for index in _in_sixteens(x.args[0], lanes)]
+        return vectors.shuffle(range(lanes), vectors.concatenate(found))
+
+    def scalef(self, x: Value, lanes: int) -> Value:
+        unmasked = vectors.entries([0] * 16, F32), vectors.immediate(-1, I16), vectors.immediate(_CURRENT_ROUNDING, I32)
+        pairs = zip(*(_in_sixteens(arg, lanes) for arg in x.args))
+        scaled = [self._call("scalefps", F32, *pair, *unmasked) for pair in pairs]
+        return vectors.shuffle(range(lanes), vectors.concatenate(scaled))
+
+
+def _in_sixteens(x: Value, lanes: int) -> list[Value]:
+    """Whole registers of 32-bit lanes. The last is filled up with its last lane."""
+    return [vectors.shuffle((min(i, lanes - 1) for i in range(n, n + 16)), x) for n in range(0, lanes, 16)]
