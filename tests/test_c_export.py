@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import runpy
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from click.testing import CliRunner
 import eltc
 from eltc.cli import main
 from support import matrix
-from support.arrays import assert_same
+from support.arrays import assert_same, hard_values
 from support.c_programs import STRICT, call_all, run_program, tool
 from support.cpus import INSTRUCTION_SETS
 
@@ -125,12 +126,50 @@ def test_names_become_identifiers_in_c_and_cpp(tmp_path):
         subprocess.run(command, cwd=tmp_path, check=True)
 
 
-@pytest.mark.parametrize("names", [("a/b", "a.b"), ("f", "f_parallel"), ("target",)])
+@pytest.mark.parametrize(
+    "names", [("net", "a/b", "a.b"), ("net", "f", "f_parallel"), ("net", "target"), ("size", "max"), ("static", "cast")]
+)
 def test_a_clash_of_names_is_an_error(names, tmp_path):
-    module = eltc.compile(*(eltc.negative.export("int8[n]", name=name) for name in names))
-    with pytest.raises(eltc.ArgumentError, match="would both be net_"):
-        module.save_c(tmp_path / "dist", "net")
+    library, *functions = names
+    module = eltc.compile(*(eltc.negative.export("int8[n]", name=name) for name in functions))
+    with pytest.raises(eltc.ArgumentError, match=f"would both be {library}_"):
+        module.save_c(tmp_path / "dist", library)
     assert not (tmp_path / "dist").exists()
+
+
+def test_a_library_beside_the_systems_headers(tmp_path):
+    module = eltc.compile(eltc.negative.export("int8[n]"))
+    with pytest.raises(eltc.ArgumentError, match=r"hide the system's math\.h"):
+        module.save_c(tmp_path, "math")
+    module.save_c(tmp_path, "f")
+    run_program('#include <unistd.h>\n#include "f.h"\nint main(void) { return f_negative(0, 0, 0); }\n', tmp_path)
+
+
+def test_the_header_states_limits_in_words(tmp_path):
+    kernel = eltc.jit(lambda x, any_int, byte, natural: (x.argmax(0) // any_int, x + byte, x.astype("u8") + natural))
+    pairs = eltc.jit(lambda x: x.reshape(-1, 2)).export("int8[n]", name="pairs")
+    eltc.compile(kernel.export("int8[m,3]", "int", "int", "int", name="f"), pairs).save_c(tmp_path, "net")
+    assert set(re.findall(r" \* (.* must (?:be at|equal) .*)\.", (tmp_path / "net.h").read_text())) >= {
+        "m must be at least 1",
+        "m must be at most 2147483647",
+        "n must equal 2 * (n / 2)",
+        "byte must be at least -128 and at most 127",
+        "natural must be at least 0",
+    }
+    assert "any_int must" not in (tmp_path / "net.h").read_text()
+
+
+@on_x86
+def test_rounding_needs_no_libm_without_sse4(tmp_path):
+    (target := tmp_path / "baseline.toml").write_text('[cpu]\narchitecture = "x86_64"\n')
+    kernel = eltc.jit(lambda *both: [f(x) for x in both for f in (np.rint, np.floor, np.ceil, np.trunc)])
+    halves = np.outer([1, -1], np.add.outer([0, 2.0**22, 2.0**23, 2.0**51, 2.0**52], np.arange(-8, 8) / 4)).ravel()
+    inputs = [np.append(hard_values(dtype), halves.astype(dtype)) for dtype in ("float32", "float64")]
+    module = eltc.compile(kernel.export("float32[m]", "float64[n]", name="f"))
+    module.save_c(tmp_path, "net", targets=target)
+    assert not subprocess.check_output([tool("nm"), "--undefined-only", *tmp_path.glob("*.o")])
+    _, results = call_all(module, "net", {"f": inputs}, tmp_path, "here")
+    assert_same(results["f"], tuple(kernel.__wrapped__(*inputs)), flushed=False)
 
 
 @pytest.mark.parametrize(

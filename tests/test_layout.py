@@ -1,6 +1,7 @@
 """Transposes, indexing and mixed layouts: right values, in one dispatch and with no copy."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -58,6 +59,18 @@ def test_a_tile_of_scattered_elements_stays_small():
     """With 864 loads in one tile, this compiled for minutes."""
     permuted = eltc.jit(lambda x: x.transpose(3, 1, 0, 2) + 1, order="C")
     assert permuted.mlir(np.zeros((9, 34, 3, 37), "i2"), target="x86-64-v4").count("vector.load") < 300
+
+
+def test_a_tile_of_many_gathers_stays_small():
+    """With 42 gathers of 136 lanes, this compiled for a minute."""
+
+    @eltc.jit
+    def kernel(x):
+        x = np.tile(x, (1, 2, 1))
+        return np.diff(np.take_along_axis(x, x.argmax(2, keepdims=True), 2), axis=1)
+
+    text = kernel.mlir(np.zeros((17, 33, 17), "i2").T, target="x86-64-v4")
+    assert 0 < sum(map(int, re.findall(r"vector\.gather.*into vector<(\d+)", text))) < 1200
 
 
 @pytest.mark.parametrize("cpu", ["cpu", "x86-64-v4"])

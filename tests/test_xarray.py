@@ -34,6 +34,16 @@ def test_a_result_of_another_shape_says_what_to_write():
         eltc.sum(A, 1)
 
 
+def test_an_axis_of_a_rearranged_array_is_refused():
+    for function in (lambda a, b: a - b.mean(axis=0), lambda a, b: a - (b * 2)[0]):
+        with pytest.raises(eltc.ShapeError, match="counts the axes of b"):
+            eltc.jit(function)(A, A.T)
+        assert eltc.jit(function)(A, A).values.tolist() == function(A.values, A.values).tolist()
+    xr.testing.assert_equal(eltc.jit(lambda a, b: a - b.max() + np.ones_like(b))(A, A.T), A - 5)
+    by_rows = eltc.jit(lambda a, gain: a * gain - (a * gain).max(-1, keepdims=True))(A, A[:, 0].drop_vars("x"))
+    assert by_rows.values.tolist() == [[-2, -1, 0], [-8, -4, 0]]
+
+
 def test_importing_eltc_imports_no_other_array_library():
     script = "import sys, eltc; eltc.add, eltc.evaluate; print({'torch', 'pandas', 'xarray', 'dask'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -82,7 +82,8 @@ class Module(Mapping[str, "Function"]):
         with needs_compiler():
             from eltc.api.c_export.library import save
         try:
-            save(self._artifact.manifest, Path(folder), name, [targets] if isinstance(targets, str) else [*targets])
+            specs = [targets] if isinstance(targets, str | os.PathLike) else [*targets]
+            save(self._artifact.manifest, Path(folder), name, specs)
         except OSError as error:
             raise ArtifactError(f"cannot write {error.filename or folder}: {error.strerror}") from None
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import xarray
 
+from eltc.api.call import Call
 from eltc.api.kernel import Kernel
 from eltc.base.errors import ArgumentError, ShapeError
 from eltc.frontends.recognition import has_named_dimensions
@@ -21,13 +23,17 @@ def call_by_name(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     named = [key for key, value in given.items() if has_named_dimensions(value)]
     if "out" in named and "out" in kernel._function.call_options:
         raise ArgumentError(f"{kernel.__name__}: out= takes no {type(given['out']).__name__}; pass its .data")
+    rearranged = _rearranged({key: given[key] for key in named})
 
     def apply(count: int | None) -> Any:
         def function(*arrays: Any) -> Any:
             plain = given | dict(zip(named, arrays))
             positional, keywords = [plain[i] for i in range(len(args))], {name: plain[name] for name in kwargs}
-            if count is None and (graph := kernel._traced(positional, dict(keywords)).graph).returns_tuple:
-                raise _SeveralResults(len(graph.results))
+            if count is None:
+                call = kernel._traced(positional, dict(keywords))
+                _check_axes(call, [array for array, key in zip(arrays, named) if key in rearranged])
+                if call.graph.returns_tuple:
+                    raise _SeveralResults(len(call.graph.results))
             results = kernel(*positional, **keywords)
             _check_shapes(kernel, arrays, [results] if count is None else results)
             return results[0] if count == 1 else results
@@ -47,6 +53,28 @@ def call_by_name(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     except _SeveralResults as several:
         (count,) = several.args
     return apply(count) if count > 1 else (apply(count),)
+
+
+def _rearranged(arrays: dict[Any, Any]) -> set[Any]:
+    """The keys of those whose axes apply_ufunc will transpose, or put new axes after."""
+    variables = {key: [*getattr(x, "data_vars", {None: x}).values()] for key, x in arrays.items()}
+    order = [*dict.fromkeys(name for each in variables.values() for x in each for name in x.dims)]
+    return {key for key, each in variables.items() if any([*x.dims] != order[len(order) - x.ndim :] for x in each)}
+
+
+def _check_axes(call: Call, rearranged: Sequence[Any]) -> None:
+    """The function would find other axes of these arrays at the numbers that it names."""
+    arguments = zip(call.graph.arguments, call.operands)
+    origins = {node: node.label for node, x in arguments if any(x is each for each in rearranged)}
+    for node in call.graph.nodes:
+        arrays = [x for x in node.inputs if x.ndim]
+        if node.ndim and arrays and all(x in origins for x in arrays):
+            origins[node] = origin = origins[arrays[0]]
+            if not node.attrs.keys().isdisjoint(("axis", "axes", "key")):
+                raise ShapeError(
+                    f"{call.name}: {node.label} counts the axes of {origin}, which are rearranged to match the other "
+                    f"arguments' dimensions; give {origin} those dimensions in the same order, or pass its .data"
+                )
 
 
 def _check_shapes(kernel: Kernel, arrays: Any, results: Any) -> None:

@@ -110,3 +110,15 @@ def sum_rounded_to_odd(a: Value, b: Value) -> Value:
 
 def fma_float32(a: Value, b: Value, c: Value) -> Value:
     return convert(sum_rounded_to_odd(convert(a, F64) * convert(b, F64), convert(c, F64)), F32)
+
+
+ROUNDINGS = ("rint", "floor", "ceil", "trunc")
+
+
+def rounded(primitive: str, x: Value) -> Value:
+    """One of `ROUNDINGS`, by a sum that has no room for a fraction."""
+    size, whole = fabs(x), 2.0 ** np.finfo(x.dtype).nmant
+    nearest = select(size < whole, size + whole - whole, size)
+    down, up = select(nearest > size, nearest - 1, nearest), select(nearest < size, nearest + 1, nearest)
+    sizes = {"rint": nearest, "trunc": down, "floor": select(x < 0, up, down), "ceil": select(x < 0, down, up)}
+    return copy_sign(sizes[primitive], x)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import bisect
+import re
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from eltc.api.building import number_checks
-from eltc.api.c_export.text import comment, distinct, element_type, formula, identifier, word
+from eltc.api.c_export.text import comment, distinct, element_type, formula, identifier, requirement, word
 from eltc.api.exports import Export
 from eltc.base import dtypes, symbolic, weak
 from eltc.base.dtypes import Array
@@ -21,6 +21,7 @@ from eltc.runtime.manifest import NumberCheck
 
 _MAX_SCRATCH_ON_STACK = 16 << 10
 _SCRATCH_ALIGNMENT = 64
+_IN_WORDS = {">=": "at least", "<=": "at most"}
 
 
 class Compiled(NamedTuple):
@@ -54,7 +55,7 @@ class Interface(NamedTuple):
     notes: Sequence[str]
     too_large: Sequence[str]  # numbers of elements, as doubles, so that they cannot overflow
     conditions: Sequence[str]  # each must be 0
-    ranges: Sequence[tuple[str, str, str]]  # a number, and its least and greatest value
+    ranges: Sequence[str]  # tests that the numbers must pass
     spans: Sequence[Span]
     scratch_on_stack: int  # bytes
     scratch: str | None  # the formula of the bytes that the caller provides
@@ -75,12 +76,12 @@ def interface(library: str, export: Export, builds: Sequence[Compiled]) -> Inter
     dimensions = list(dict.fromkeys(str(n) for each in arguments for n in each.shape if not isinstance(n, int)))
     names = distinct(
         [
-            *("scratch", "parallel_for", "context"),
+            *("scratch", "parallel_for", "context", f"{library}_parallel_for"),
             *(identifier(node.label, "argument") for node in export._graph.arguments),
             *(["result"] if len(results) == 1 else (f"result{key}" for key in range(len(results)))),
             *("count" if name == LEADING else identifier(name, "size") for name in dimensions),
         ]
-    )[3:]
+    )[4:]
     arrays = [*arguments, *results]
     shown, sizes = dict(zip(dimensions, names[len(arrays) :])), {name: f"n{i}" for i, name in enumerate(dimensions)}
 
@@ -118,16 +119,19 @@ def interface(library: str, export: Export, builds: Sequence[Compiled]) -> Inter
         if (inputs := [names[i] for i in spanned[:64] if (key, i) in shared])
     ]
     conditions = dict.fromkeys(condition.zero for condition in builds[0].conditions)
-    notes += [f"The sizes must make this 0: {formula(zero, shown, for_people=True)}" for zero in conditions]
+    notes += [requirement(zero, shown) for zero in conditions]
     ranges = _ranges(export)
-    notes += [f"{names[i]} must be from {low} to {high}." for i, (low, high) in ranges.items()]
+    notes += [
+        f"{names[i]} must be {' and '.join(f'{_IN_WORDS[sign]} {end}' for sign, end in ends.items())}."
+        for i, ends in ranges.items()
+    ]
 
     scratch: Size = 0
     for build in builds:
         scratch = greatest(scratch, scratch_offsets(build)[-1])
     is_on_stack = isinstance(scratch, int) and scratch <= _MAX_SCRATCH_ON_STACK
     return Interface(
-        symbol=f"{library}_{word(export.name) or 'kernel'}",
+        symbol=re.sub("_t$", "_t_", f"{library}_{word(export.name) or 'kernel'}"),  # as int8_t, it would be a type
         title=comment(export.name) + ", with fast=True" * export._fast,
         parameters=parameters,
         dimensions=[Parameter("int64_t ", shown[name], sizes[name], "") for name in dimensions],
@@ -141,7 +145,7 @@ def interface(library: str, export: Export, builds: Sequence[Compiled]) -> Inter
             )
         ],
         conditions=[formula(zero, sizes) for zero in conditions],
-        ranges=[(f"a{i}", low, high) for i, (low, high) in ranges.items()],
+        ranges=[" && ".join(f"a{i} {sign} {end}" for sign, end in ends.items()) for i, ends in ranges.items()],
         spans=spans,
         scratch_on_stack=symbolic.estimate(scratch) if is_on_stack else 0,
         scratch=None if is_on_stack else formula(scratch, sizes),
@@ -155,16 +159,16 @@ def _shared_memory(builds: Sequence[Compiled]) -> set[tuple[int, int]]:
     return set.intersection(*pairs)
 
 
-def _ranges(export: Export) -> dict[int, tuple[str, str]]:
+def _ranges(export: Export) -> dict[int, dict[str, float]]:
     """The values that each Python number may have, where it may not have all."""
     checks: dict[int, list[NumberCheck]] = {}
     for check in number_checks(export._graph):
         if export._signatures[check.position].weak:
             checks.setdefault(check.position, []).append(check)
-    return {i: _range(own, export._signatures[i].dtype == dtypes.F64) for i, own in checks.items()}
+    return {i: ends for i, own in checks.items() if (ends := _range(own, export._signatures[i].dtype == dtypes.F64))}
 
 
-def _range(checks: Sequence[NumberCheck], is_float: bool) -> tuple[str, str]:
+def _range(checks: Sequence[NumberCheck], is_float: bool) -> dict[str, float]:
     """It has 1 in it, and no gap, so a search finds its ends. Positive floats are in the order of their bits."""
 
     def number(place: int) -> float:
@@ -178,10 +182,12 @@ def _range(checks: Sequence[NumberCheck], is_float: bool) -> tuple[str, str]:
             return False
         return True
 
-    one, largest = (0x3FF << 52, (0x7FF << 52) - 1) if is_float else (1, 2**63 - 1)
-    downward, upward = range(one, 0 if is_float else 2 - largest, -1), range(one, largest + is_float)
-    ends = (
-        number(each[bisect.bisect(each, False, key=lambda place: not fits(place)) - 1]) for each in (downward, upward)
-    )
-    low, high = map(repr, ends)
-    return low, high
+    def farthest(inside: int, outside: int) -> int:
+        while abs(outside - inside) > 1:
+            middle = (inside + outside) // 2
+            inside, outside = (middle, outside) if fits(middle) else (inside, middle)
+        return inside
+
+    one, below, above = (0x3FF << 52, 0, 0x7FF << 52) if is_float else (1, -(2**63) - 1, 2**63)
+    ends = {">=": farthest(one, below), "<=": farthest(one, above)}
+    return {sign: number(end) for sign, end in ends.items() if is_float or below + 1 < end < above - 1}

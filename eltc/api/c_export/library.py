@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from eltc.api import building
 from eltc.api.c_export.interface import Compiled, Interface, interface, scratch_offsets
-from eltc.api.c_export.text import comment, element_type, formula, identifier, refuse_clashes, word
+from eltc.api.c_export.text import comment, element_type, formula, identifier, identifiers, refuse_clashes, word
 from eltc.api.exports import Export, from_source
 from eltc.backends.cpu.backend import CpuBackend
 from eltc.backends.cpu.llvm import OBJECT_FILE, query_symbol
@@ -26,8 +26,12 @@ from eltc.runtime.descriptor import OPAQUE_ONE, Buffer
 from eltc.runtime.manifest import Manifest
 from eltc.version import __version__
 
-_OWN_NAMES = ("task", "parallel_for", "target")
-_INCLUDED = ("cpuid", "intrin", "stddef", "stdint", "windows", "xmmintrin")
+# Those of the C standard, and those that they or the C file include.
+_SYSTEM_HEADERS = """
+alloca assert complex cpuid ctype endian errno features fenv float intrin inttypes iso646 limits locale malloc math
+pthread sched setjmp signal stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib stdnoreturn string strings
+tgmath threads time uchar unistd wchar wctype windows xmmintrin
+"""
 
 
 class Build(NamedTuple):
@@ -50,7 +54,7 @@ class Call(NamedTuple):
 
 def library_name(name: str) -> str:
     library = identifier(name, "kernels").rstrip("_")
-    if library.lower() in _INCLUDED:
+    if library.lower() in _SYSTEM_HEADERS.split():
         raise ArgumentError(f"a library named {library} would hide the system's {library}.h; give it another name")
     return library
 
@@ -83,19 +87,24 @@ def files(name: str, exports: Sequence[Export], builds: Sequence[Build]) -> dict
     """Each file's name and content."""
     library, builds = library_name(name), sorted(builds, key=lambda build: -len(build.cpu.features))
     interfaces = [interface(library, x, [build.functions[i] for build in builds]) for i, x in enumerate(exports)]
-    symbols = [(f"{library}_{each}", f"the library's own {each}") for each in _OWN_NAMES]
+    constants: dict[tuple[str, tuple[int, ...]], int] = {}
+    calls = [[_calls(build.functions[i], each, constants) for build in builds] for i, each in enumerate(interfaces)]
+    data = {
+        **{"library": library, "version": comment(__version__), "builds": builds},
+        "macro": library.upper() if len(library) > 1 else f"ELTC_{library.upper()}",  # unistd.h has F_OK and X_OK
+        **{"calls": calls, "constants": list(constants)},
+        **{"architecture": builds[0].cpu.architecture, "system": builds[0].cpu.system_or_this_one},
+    }
+
+    def render(kind: str, functions: Sequence[Interface]) -> str:
+        return render_text(f"c/library.{kind}.j2", functions=functions, **data)
+
+    symbols = [(each, "a name that the library itself uses") for each in identifiers(render("h", []) + render("c", []))]
     for export, function in zip(exports, interfaces):
         suffixes = ["", "_parallel", *["_scratch_bytes"] * bool(function.scratch)]
         symbols += [(function.symbol + suffix, f"the export {export.name!r}") for suffix in suffixes]
     refuse_clashes(symbols)
-    constants: dict[tuple[str, tuple[int, ...]], int] = {}
-    calls = [[_calls(build.functions[i], each, constants) for build in builds] for i, each in enumerate(interfaces)]
-    data = {
-        **{"library": library, "macro": library.upper(), "version": comment(__version__), "builds": builds},
-        **{"functions": interfaces, "calls": calls, "constants": list(constants)},
-        **{"architecture": builds[0].cpu.architecture, "system": builds[0].cpu.system_or_this_one},
-    }
-    texts = {f"{library}.{kind}": render_text(f"c/library.{kind}.j2", **data) for kind in ("h", "c", "cmake")}
+    texts = {f"{library}.{kind}": render(kind, interfaces) for kind in ("h", "c", "cmake")}
     return {name: text.encode() for name, text in texts.items()} | {build.file: build.code for build in builds}
 
 

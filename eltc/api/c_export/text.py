@@ -36,6 +36,11 @@ def identifier(name: str, otherwise: str) -> str:
     return f"{text}_" if text in _RESERVED.split() or _LIKE_A_MACRO_OR_TYPE.fullmatch(text) else text
 
 
+def identifiers(code: str) -> set[str]:
+    """Those that are taken in a file with this code."""
+    return {*re.findall(r"\w+", re.sub(r"/\*.*?\*/", "", code, flags=re.DOTALL)), *_RESERVED.split()}
+
+
 def distinct(names: Iterable[str]) -> list[str]:
     """For the parameters of a prototype, which are only labels."""
     found: list[str] = []
@@ -79,3 +84,14 @@ def formula(size: Size, names: Mapping[str, str], *, for_people: bool = False) -
         factors = [names[atom.text] if atom.function is None else call(atom.function, *atom.args) for atom in atoms]
         products.append(" * ".join([str(factor)] * (factor != 1 or not atoms) + factors))
     return " + ".join(products).replace("+ -1 * ", "- ").replace("+ -", "- ")
+
+
+def requirement(zero: Size, names: Mapping[str, str]) -> str:
+    """A sentence for a size that must be 0."""
+    bound = next((x for atom in symbolic.atoms(zero) for x in atom.args if symbolic.maximum(x, 0) == zero), None)
+    terms = symbolic.terms(zero if bound is None else bound)
+    left, right = (symbolic.polynomial((atoms, sign * k) for atoms, k in terms if sign * k > 0) for sign in (1, -1))
+    relations = ("equal", "equal") if bound is None else ("be at most", "be at least")
+    subject, other = (right, left) if isinstance(left, int) else (left, right)
+    said = (formula(size, names, for_people=True) or "0" for size in (subject, other))
+    return "{} must {relation} {}.".format(*said, relation=relations[isinstance(left, int)])

@@ -8,6 +8,7 @@ from eltc.backends.cpu.target import Cpu
 from eltc.base import dtypes
 from eltc.base.dtypes import F32, F64, I32
 from eltc.lowering.emit.legalize import OPAQUE_ZERO, expand_half, expand_without_fma
+from eltc.scalar import emulation
 from eltc.scalar.rewriting import all_values, replace, rewrite
 from eltc.scalar.values import Value, bitcast, bits, const, convert, fma
 
@@ -26,6 +27,8 @@ def _expand(x: Value, cpu: Cpu, target: str) -> Value:
         # No vector unit divides integers. A float that is twice as wide truncates to the exact quotient.
         a, b = (convert(operand, F32 if x.dtype.itemsize < 4 else F64) for operand in x.args)
         return convert(convert(a / b, x.dtype if x.dtype.itemsize == 4 else I32), x.dtype)
+    if x.primitive in emulation.ROUNDINGS and cpu.architecture == "x86_64" and "sse4.2" not in cpu.features:
+        return emulation.rounded(x.primitive, *x.args)  # LLVM would call libm, which a C library does without
     if not cpu.converts_float16:
         x = expand_half(x)
     elif x.primitive == "to_half":

@@ -39,6 +39,7 @@ _MAX_TILE_CODE = 6000  # primitives times registers in one tile
 # An operand's tile is joined from its contiguous pieces. Past these limits, that takes seconds to compile.
 _MAX_JOINS = 256
 _MAX_JOINS_TIMES_LANES = 40_000
+_MAX_GATHERED = 512  # elements of all operands, each of which is a load of its own
 
 
 class Tiled(NamedTuple):
@@ -95,7 +96,13 @@ def choose_schedule(
     strides = tuple(address.strides for address in parallel_part(nest.extents, compiled)[1])
     reduced = [1] * (stage.reduction is not None)
     small, column = small_axes(extents, addresses)
-    if _is_scattered(tuple(_whole(small, extents)), strides):
+
+    def is_slow_to_compile(tile: Sequence[int]) -> bool:
+        in_tile = [axis for axis, length in enumerate(tile) if length > 1]
+        gathers = sum(address.is_irregular_along(*in_tile) for address in addresses)
+        return gathers * math.prod(tile) > _MAX_GATHERED or _is_scattered(tuple(tile), strides)
+
+    if is_slow_to_compile(_whole(small, extents)):
         small, column = [], len(extents) - 1
     crossing = crossing_axis(addresses, small, column)
     register = max(cpu.vector_bytes // program.widest, 1)
@@ -139,10 +146,10 @@ def choose_schedule(
         tile[column] = min(lanes, max(register, 16)) if short_rows else lanes
     while tile[column] > 1 and math.prod(tile) * program.cost > _MAX_TILE_CODE * register and not program.functions:
         tile[column] //= 2
-    while tile[column] > 1 and _is_scattered(tuple(tile), strides):
+    while tile[column] > 1 and is_slow_to_compile(tile):
         tile[column] //= 2
     narrower, wide = 0, _columns_for_bytes(nest, tile, column, cpu)
-    if wide and not _is_scattered((*tile[:column], wide, *tile[column + 1 :]), strides):
+    if wide and not is_slow_to_compile([*tile[:column], wide, *tile[column + 1 :]]):
         narrower = tile[column] if short_rows and tile[column] < wide and not small else 0
         tile[column] = wide
         grain *= 4 if program.weight < _LIGHT else 1
