@@ -145,6 +145,18 @@ def test_a_library_beside_the_systems_headers(tmp_path):
     run_program('#include <unistd.h>\n#include "f.h"\nint main(void) { return f_negative(0, 0, 0); }\n', tmp_path)
 
 
+def test_only_eltcs_own_sources_are_replaced(tmp_path):
+    module = eltc.compile(eltc.negative.export("int8[n]"))
+    for _ in range(2):
+        module.save_c(tmp_path, "ops")
+    (tmp_path / "ops.c").write_text("int mine;")
+    with pytest.raises(eltc.ArgumentError, match="eltc did not write it"):
+        module.save_c(tmp_path, "ops")
+    result = CliRunner().invoke(main, ["build", "--ops", "negative", "--emit", "c", "-o", str(tmp_path)])
+    assert result.exit_code and "eltc did not write it" in result.stderr
+    assert (tmp_path / "ops.c").read_text() == "int mine;"
+
+
 def test_the_header_states_limits_in_words(tmp_path):
     kernel = eltc.jit(lambda x, any_int, byte, natural: (x.argmax(0) // any_int, x + byte, x.astype("u8") + natural))
     pairs = eltc.jit(lambda x: x.reshape(-1, 2)).export("int8[n]", name="pairs")

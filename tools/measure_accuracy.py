@@ -133,7 +133,8 @@ def _hard_inputs(name: str, dtype: DType, random: np.random.Generator, count: in
         bases = [near_one, random.uniform(0.68, 1.45, count), np.abs(random_bits(random, dtype, count))]
         whole = [random.uniform(-9, 9, count), random.integers(-40, 40, count)]
         bases.append(random.uniform(0.9, 1.1, count))
-        return [whole, *([x, random.uniform(-1.2, 1.01, count) * info.maxexp / np.log2(x)] for x in bases)]
+        edge = [np.array([0.99218726]), np.array([-10858.268])]  # where the tables' logarithm has its largest low part
+        return [whole, edge, *([x, random.uniform(-1.2, 1.01, count) * info.maxexp / np.log2(x)] for x in bases)]
     if CASES[name].arity == 2:
         x = random_bits(random, dtype, count)
         if name == "swish_with_slope":

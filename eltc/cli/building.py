@@ -94,7 +94,9 @@ def _c_library(source: Source, targets: Sequence[Target], folder: Path, jobs: in
     if not folder.is_dir() and (folder.exists() or folder.suffix.lower() in (SUFFIX, ".c", ".h", ".o")):
         raise click.ClickException(f"-o is {folder}, but a C library is several files; name a folder")
     library.check_targets(targets)
-    return {folder / name: content for name, content in _on_supported(source, targets, files).items()}
+    contents = {folder / name: content for name, content in _on_supported(source, targets, files).items()}
+    library.check_replaceable(contents)
+    return contents
 
 
 def _artifacts(source: Source, targets: Sequence[Target], output: Path, jobs: int | None) -> dict[Path, bytes]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ from eltc.runtime.descriptor import OPAQUE_ONE, Buffer
 from eltc.runtime.manifest import Manifest
 from eltc.version import __version__
 
+_TEXTS = ("h", "c", "cmake")
 # Those of the C standard, and those that they or the C file include.
 _SYSTEM_HEADERS = """
 alloca assert complex cpuid ctype endian errno features fenv float intrin inttypes iso646 limits locale malloc math
@@ -104,8 +105,15 @@ def files(name: str, exports: Sequence[Export], builds: Sequence[Build]) -> dict
         suffixes = ["", "_parallel", *["_scratch_bytes"] * bool(function.scratch)]
         symbols += [(function.symbol + suffix, f"the export {export.name!r}") for suffix in suffixes]
     refuse_clashes(symbols)
-    texts = {f"{library}.{kind}": render(kind, interfaces) for kind in ("h", "c", "cmake")}
+    texts = {f"{library}.{kind}": render(kind, interfaces) for kind in _TEXTS}
     return {name: text.encode() for name, text in texts.items()} | {build.file: build.code for build in builds}
+
+
+def check_replaceable(paths: Iterable[Path]) -> None:
+    """A source beside kernels.py may well be called kernels.c."""
+    for path in paths:
+        if path.suffix[1:] in _TEXTS and path.is_file() and b"built by eltc" not in path.read_bytes()[:4096].lower():
+            raise ArgumentError(f"{path} exists, and eltc did not write it; move it, or choose another folder")
 
 
 def save(manifest: Manifest, folder: Path, name: str, specs: Sequence[str | os.PathLike[str]]) -> None:
@@ -115,6 +123,7 @@ def save(manifest: Manifest, folder: Path, name: str, specs: Sequence[str | os.P
     check_targets(targets)
     exports = [from_source(entry.source) for entry in manifest.functions]
     contents = files(name, exports, [build(name, exports, target) for target in targets])
+    check_replaceable(folder / file for file in contents)
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as written:  # no file is replaced until all are written
         for file, content in contents.items():

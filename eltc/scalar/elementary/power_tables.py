@@ -46,4 +46,5 @@ def power_by_tables(x: Value, y: Value) -> tuple[Value, Value]:
     # The shifted field adds the exponent to an entry, and also the index, which is taken off here beforehand.
     entries = np.array(EXP_TABLE[F32], F32).view(np.int32) - (np.arange(PICK_ENTRIES, dtype=np.int32) << _BELOW_INDEX)
     scale = bitcast(bits(pick(bits(field), entries.view(F32).tolist())) + (bits(field) << _BELOW_INDEX), F32)
-    return mad(scale, mad(r * r, polynomial(r, [1 / 2, 1 / 6, 1 / 24]), r), scale), fabs(high) < _LIMIT
+    # Just below x = 1, y·log_low takes r far outside its step, up to 1/8, so the series needs its fifth power.
+    return mad(scale, mad(r * r, polynomial(r, [1 / 2, 1 / 6, 1 / 24, 1 / 120]), r), scale), fabs(high) < _LIMIT
