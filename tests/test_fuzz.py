@@ -7,12 +7,14 @@ import time
 import warnings
 
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, Phase, given, note, seed, settings
 from hypothesis import strategies as st
 
 import eltc
 from eltc.base import dtypes
 from eltc.base.errors import NeedsValues
+from eltc.compiler import iree
 from eltc.ops import OPS
 from support import matrix
 from support.arrays import assert_same, on_each_executor, ordinary
@@ -26,6 +28,14 @@ LENGTHS = [1, 2, 3, 4, 5, 8, 16, 17, 33, 48, 64, 100, 515, 1024]
 EXACT = [
     name for name in matrix.ops_for(dtypes.I32, exact=True, fused=False) if name not in ("signbit", "copysign", "power")
 ]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _verifying_each_pass():
+    flags = iree.flags
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(iree, "flags", lambda backend: [flag for flag in flags(backend) if flag != "--verify=false"])
+        yield
 
 
 def _shape(pick):

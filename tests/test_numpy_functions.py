@@ -2,6 +2,7 @@
 
 import inspect
 
+import mpmath
 import numpy as np
 import pytest
 import scipy.special
@@ -82,6 +83,9 @@ def test_the_rarer_ufuncs_compiled(target, dtype):
             actual = np.where(is_near & np.isfinite(scale), expected, actual)
         if ufunc is scipy.special.ndtr and dtype == dtypes.F64:  # where the reference has SciPy's error
             actual = np.where((a < -1) & np.isclose(actual, expected, 1e-12, 0), expected, actual)
+        if ufunc is np.cbrt and dtype == dtypes.F64:  # without AVX-512 NumPy calls glibc, which is off by 3 ULP
+            with mpmath.workprec(100):
+                expected = np.copysign([float(mpmath.cbrt(abs(x))) for x in a.tolist()], a)
         any_zero = ufunc in (np.fmax, np.fmin)
         if problem := difference(actual, expected, (a, b), ulp=ulp and ulp + 1, any_zero=any_zero):
             problems[ufunc.__name__] = problem

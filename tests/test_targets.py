@@ -1,11 +1,16 @@
 """Target files, and every op on every target."""
 
+import re
+import subprocess
+
 import numpy as np
 import pytest
 
 import eltc
 from eltc.backends import targets
+from eltc.backends.cpu.flags import UNUSED_LIBRARY_FUNCTIONS
 from eltc.base import dtypes
+from eltc.compiler import iree
 from eltc.ops import OPS
 from eltc.runtime.devices import why_unsupported
 from support import matrix
@@ -78,3 +83,20 @@ def test_a_bad_file_names_the_cause(tmp_path, data, message):
     (path := tmp_path / "bad.toml").write_bytes(data)
     with pytest.raises(eltc.TargetError, match=message):
         targets.resolve(path)
+
+
+def test_only_the_unused_parts_of_irees_library_are_left_unoptimized(tmp_path):
+    x = np.ones(100, "float32")
+    mlir = eltc.power.with_options(target="x86-64-v2").mlir(x, x)
+    flags = [*iree.flags(targets.resolve("x86-64-v2")[0].backend), "--iree-hal-dump-executable-intermediates-to=."]
+    subprocess.run([iree.executable(), "-", *flags, "-o", "out"], input=mlir, text=True, cwd=tmp_path, check=True)
+    code = next(tmp_path.glob("*.optimized.ll")).read_text()
+    assert set(re.findall(r"optnone.*\ndefine .*?@(\w+)\(", code)) == set(UNUSED_LIBRARY_FUNCTIONS)
+
+
+def test_wrong_mlir_is_still_refused(monkeypatch, tmp_path):
+    render = iree.render
+    monkeypatch.setenv("ELTC_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(iree, "render", lambda module: render(module).replace("arith.addf", "arith.addi"))
+    with pytest.raises(eltc.CompileError, match=r"'arith\.addi' op operand"):
+        eltc.compile(eltc.add.export("float32[n]", "float32[n]"))

@@ -1,4 +1,4 @@
-"""With ELTC_DEBUG=1, prints each stage of the pipeline to standard error, and checks the loop nests."""
+"""With ELTC_DEBUG=1, prints each stage of the pipeline to standard error, and checks the loop nests and IREE's IR."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from eltc.lowering.forms.nests import Nests
 T = TypeVar("T")
 
 
-def _is_on() -> bool:
+def is_on() -> bool:
     return os.environ.get("ELTC_DEBUG", "0") not in ("", "0")
 
 
 def show_text(stage: str, text: Callable[[], str]) -> None:
-    if _is_on():
+    if is_on():
         print(f"== {stage} ==\n{text().rstrip()}", file=sys.stderr)
 
 
@@ -29,6 +29,6 @@ def show(stage: str, functions: Sequence[T]) -> Sequence[T]:
 def show_nests(functions: Sequence[Nests]) -> Sequence[Nests]:
     show("loop nests", functions)
     show_text("primitives", lambda: "\n\n".join(nests.primitives() for nests in functions))
-    for nests in functions if _is_on() else ():
+    for nests in functions if is_on() else ():
         nests.check()
     return functions

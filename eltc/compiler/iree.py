@@ -13,7 +13,7 @@ from pathlib import Path
 
 from eltc.base.errors import CompileError
 from eltc.base.process import no_fork
-from eltc.compiler import cache
+from eltc.compiler import cache, debug
 from eltc.lowering.backend import Backend
 from eltc.lowering.emit.render import fingerprint, render
 from eltc.lowering.forms.mlir import MlirModule
@@ -22,7 +22,9 @@ _BYTECODE = "module.vmfb"
 
 
 def flags(backend: Backend) -> list[str]:
-    return ["--iree-input-type=none", "--iree-input-demote-f64-to-f32=false", *backend.compiler_flags()]
+    # IREE always verifies its input. Verifying after each of its own passes too takes a fifth of the time.
+    verify = [] if debug.is_on() else ["--verify=false"]
+    return ["--iree-input-type=none", "--iree-input-demote-f64-to-f32=false", *verify, *backend.compiler_flags()]
 
 
 @functools.cache
@@ -46,6 +48,8 @@ def version() -> str:
 def compile_module(module: MlirModule, backend: Backend, product: str = _BYTECODE) -> bytes:
     """The bytecode for a module's template data, or another file that it makes, from the disk cache if it is there."""
     arguments = flags(backend)
+    if len(module.executables) <= 1:  # there is nothing to share out, and the threads cost time
+        arguments.append("--mlir-disable-threading")
     key = hashlib.sha256("\n".join([version(), product, *arguments, fingerprint(module)]).encode()).hexdigest()
     if (bytecode := cache.read(key)) is None:
         bytecode = _run(module, arguments, backend, product)

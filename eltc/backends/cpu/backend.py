@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from eltc.backends.common import MAX_BINDINGS
+from eltc.backends.cpu.flags import COMPILER_FLAGS
 from eltc.backends.cpu.legalize import legalize
 from eltc.backends.cpu.llvm import llvm_target
 from eltc.backends.cpu.machine.selection import vector_unit
@@ -91,8 +92,7 @@ class CpuBackend(Backend):
         return llvm_target(self.cpu, self.library)
 
     def compiler_flags(self) -> list[str]:
-        # IREE assumes 64-byte alignment, and segfaults on most NumPy arrays. Only the subprocess takes this flag.
-        return ["--iree-stream-resource-min-offset-alignment=1"]
+        return [*COMPILER_FLAGS]
 
     def requirements(self, executables: Sequence[DispatchCode]) -> Requirements:
         return Requirements(self.cpu.architecture, self.cpu.features)
