@@ -36,6 +36,7 @@ def run_module(monkeypatch):
     return run
 
 
+@pytest.mark.exhaustive
 def test_the_cpu_benchmark_writes_its_three_files(run_module, tmp_path):
     runners = ["eltc", "numpy", "onnxruntime"]
     flags = ["-w", "add,quantized_add", "-s", "1001", "-t", "1", "-r", ",".join(runners), "--rounds", "1"]

@@ -18,6 +18,7 @@ from support import matrix
 from support.arrays import assert_same, hard_values
 from support.c_programs import STRICT, call_all, run_program, tool
 from support.cpus import INSTRUCTION_SETS
+from support.effort import sampled
 
 ROOT = Path(__file__).parent.parent
 X86 = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
@@ -126,9 +127,10 @@ def test_names_become_identifiers_in_c_and_cpp(tmp_path):
         subprocess.run(command, cwd=tmp_path, check=True)
 
 
-@pytest.mark.parametrize(
-    "names", [("net", "a/b", "a.b"), ("net", "f", "f_parallel"), ("net", "target"), ("size", "max"), ("static", "cast")]
-)
+CLASHES = [("net", "a/b", "a.b"), ("net", "f", "f_parallel"), ("net", "target"), ("size", "max"), ("static", "cast")]
+
+
+@pytest.mark.parametrize("names", sampled(CLASHES, CLASHES[0]))
 def test_a_clash_of_names_is_an_error(names, tmp_path):
     library, *functions = names
     module = eltc.compile(*(eltc.negative.export("int8[n]", name=name) for name in functions))
@@ -157,6 +159,7 @@ def test_only_eltcs_own_sources_are_replaced(tmp_path):
     assert (tmp_path / "ops.c").read_text() == "int mine;"
 
 
+@pytest.mark.exhaustive
 def test_the_header_states_limits_in_words(tmp_path):
     kernel = eltc.jit(lambda x, any_int, byte, natural: (x.argmax(0) // any_int, x + byte, x.astype("u8") + natural))
     pairs = eltc.jit(lambda x: x.reshape(-1, 2)).export("int8[n]", name="pairs")
@@ -172,6 +175,7 @@ def test_the_header_states_limits_in_words(tmp_path):
 
 
 @on_x86
+@pytest.mark.exhaustive
 def test_rounding_needs_no_libm_without_sse4(tmp_path):
     (target := tmp_path / "baseline.toml").write_text('[cpu]\narchitecture = "x86_64"\n')
     kernel = eltc.jit(lambda *both: [f(x) for x in both for f in (np.rint, np.floor, np.ceil, np.trunc)])

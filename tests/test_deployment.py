@@ -52,6 +52,7 @@ def _executor_lines(site):
     return [line.partition("executor: ")[2] for text in outputs for line in text.splitlines() if "executor: " in line]
 
 
+@pytest.mark.exhaustive
 def test_the_wheel_has_the_launcher(installed, native):
     assert _executor_lines(installed) == ["native, because the C launcher is built"] * 2
 
@@ -110,6 +111,7 @@ def test_an_older_cpu_gets_the_best_build_that_it_runs(tmp_path, cpu, best, too_
     ]
 
 
+@pytest.mark.exhaustive
 def test_every_op_on_aarch64(tmp_path):
     exports, calls = matrix.portable_exports(targets.resolve("aarch64")[0])
     module = eltc.compile(*exports, target="aarch64")

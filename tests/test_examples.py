@@ -50,6 +50,7 @@ def test_a_photo_may_have_any_mode(mode, tmp_path):
     np.testing.assert_array_equal(read_rgb(tmp_path / "photo.tiff"), expected, strict=True)
 
 
+@pytest.mark.exhaustive
 def test_quantize_weights(run_example, tmp_path):
     weights = np.random.default_rng(0).normal(size=(40, 3, 7, 7)).astype(ml_dtypes.bfloat16)
     weights[1] = 0
@@ -92,6 +93,8 @@ def test_detector(run_example):
 
 @pytest.mark.exhaustive(target="vulkan")
 @pytest.mark.parametrize("name", ["Q8_0", "Q4_0", "MXFP4"])
+@pytest.mark.exhaustive(name="Q4_0")
+@pytest.mark.exhaustive(name="MXFP4")
 def test_gguf_formats_have_the_bytes_of_the_gguf_package(name, target):
     weights = np.random.default_rng(0).standard_normal((70, 32), np.float32)
     weights[0], weights[1], weights[2] = 0, np.arange(-16, 16) * 7.9375, np.arange(32) / 4 - 4  # zeros, and ties

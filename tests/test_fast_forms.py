@@ -13,7 +13,7 @@ from support.arrays import assert_same, check, every_value, hard_values
 from support.cpus import INSTRUCTION_SETS, built_for
 from support.effort import EXHAUSTIVE, sampled
 
-each_instruction_set = pytest.mark.parametrize("cpu", sampled(INSTRUCTION_SETS, "cpu", "x86-64-v3", "aarch64"))
+each_instruction_set = pytest.mark.parametrize("cpu", sampled(INSTRUCTION_SETS, "cpu", "x86-64-v3"))
 rng = np.random.default_rng(0)
 
 

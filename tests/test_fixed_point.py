@@ -30,6 +30,7 @@ def is_fixed_point(kernel, *args):
     [("uint8", eltc.add, None), ("int8", eltc.subtract, eltc.relu), ("uint8", eltc.multiply, None)],
 )
 @pytest.mark.exhaustive(target="vulkan", activation=None)
+@pytest.mark.exhaustive(target="cpu", code="int8")
 def test_calibrated_scales_fit_and_keep_every_code(code, op, activation, target, compilations):
     rng, pairs, fitted, counts = np.random.default_rng(0), all_pairs(code), 0, set()
     for _ in range(20):
@@ -74,6 +75,7 @@ def normalize(image, mean, std):
     return eltc.relayout(eltc.quantize(x, 0.0187, -14), "HWC", "CHW")
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_a_formula_for_each_channel_and_parameters_that_change_in_place(target):
     image = np.random.default_rng(0).integers(0, 256, (211, 223, 3), "u1")
     mean, std = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])

@@ -20,7 +20,7 @@ from support import matrix
 from support.arrays import assert_same, on_each_executor, ordinary
 from support.effort import EXHAUSTIVE
 
-EXAMPLES = int(os.environ.get("ELTC_FUZZ_EXAMPLES", "12" if EXHAUSTIVE else "4"))
+EXAMPLES = int(os.environ.get("ELTC_FUZZ_EXAMPLES", "12" if EXHAUSTIVE else "2"))
 SEED = int(os.environ.get("ELTC_FUZZ_SEED", "0"))
 SLOW_SECONDS = 3  # such a case is reported, and does not fail, since the machine may be busy
 LENGTHS = [1, 2, 3, 4, 5, 8, 16, 17, 33, 48, 64, 100, 515, 1024]

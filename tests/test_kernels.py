@@ -105,6 +105,7 @@ def test_fast_allows_fusing_and_exact_does_not():
     assert "math.fma" not in kernel.with_options(fast=True).mlir(x, z, 3.0, target="x86-64-v3")
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_256_inputs_take_the_fewest_dispatches(target):
     arrays = [ordinary(rng, "float32", 64 if i % 50 else 1) for i in range(256)]
     check(eltc.add_n, *arrays, target=target)

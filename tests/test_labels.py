@@ -8,6 +8,7 @@ import scipy.special
 
 import eltc
 from support.arrays import assert_same
+from support.effort import sampled
 
 pytestmark = pytest.mark.filterwarnings("error")
 A, B = pd.Series({"p": 1, "q": 2}), pd.Series({"q": 20, "p": 10})
@@ -53,7 +54,7 @@ def test_nothing_is_said_where_nothing_is_lost():
     eltc.add([1.0] * u.dimensionless_unscaled, pd.Series([np.nan]))
 
 
-@pytest.mark.parametrize("dtype", ["bool", "uint8", "int16", "int64", "float16", "float32"])
+@pytest.mark.parametrize("dtype", sampled(["bool", "uint8", "int16", "int64", "float16", "float32"], "uint8"))
 def test_scipy_functions_keep_their_types(dtype):
     functions, x = (scipy.special.expit, scipy.special.erf, scipy.special.expm1), np.array([9, 1], dtype)
     assert_same(eltc.jit(lambda x: [f(x) for f in functions])(x), tuple(f(x) for f in functions), ulp=5)

@@ -129,6 +129,7 @@ FUNCTIONS = [
 ]
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_the_other_functions(target):
     x, i = (ordinary(np.random.default_rng(0), dtype, 200) for dtype in ("float32", "int16"))
     kernel = eltc.jit(lambda x, i: tuple(function(x, i) for function in FUNCTIONS))

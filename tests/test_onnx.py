@@ -460,6 +460,7 @@ def test_prepare_all_compiles_once_and_leaves_open_signatures_for_later(compilat
     assert_same(prepared[1].run([X])[0], -X)
 
 
+@pytest.mark.exhaustive
 def test_the_residual_example(tmp_path):
     command = [sys.executable, ROOT / "examples/onnx_residual.py", "--size", "24", "--folder", tmp_path]
     run = subprocess.run(command, capture_output=True, text=True)

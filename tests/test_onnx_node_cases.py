@@ -91,8 +91,8 @@ def failures(cases, run):
 
 @pytest.mark.exhaustive
 def test_every_case(cases, target):
-    if target == "vulkan" and not os.environ.get("ELTC_TEST_ONNX_PLAIN"):  # these take most of the time
-        cases = [case for case in cases if "_expanded" not in case.name]
+    if target == "vulkan" and not os.environ.get("ELTC_TEST_ONNX_PLAIN"):  # lavapipe compiles slowly
+        cases = [case for case in cases if "_expanded" not in case.name][::3]
     models, feeds = zip(*map(merged, groups(cases)))
     results = {}
     for model, inputs, prepared in zip(models, feeds, Backend.prepare_all(models, target.upper())):

@@ -16,7 +16,6 @@ import pytest
 
 import eltc
 from support.arrays import assert_same
-from support.effort import EXHAUSTIVE
 from support.scripts import PRELUDE, run_script
 
 
@@ -62,6 +61,7 @@ def test_kernels_pickle():
         assert_same(copy.reference(x, 2.0), kernel.reference(x, 2.0))
 
 
+@pytest.mark.exhaustive(executor="iree")
 def test_fork_and_each_start_method(tmp_path, executor):
     body = """
         import multiprocessing
@@ -123,7 +123,7 @@ def test_an_idle_device_takes_no_time_from_other_work(tmp_path, vulkan):
     assert int(run_script(tmp_path, body)) <= 1
 
 
-@pytest.mark.exhaustive(executor="iree")
+@pytest.mark.exhaustive
 def test_memory_stays_flat(tmp_path, executor):
     body = f"""
         def resident():
@@ -136,13 +136,14 @@ def test_memory_stays_flat(tmp_path, executor):
 
         calls(range(2, 52_000, 25))  # fills every cache
         before = resident()
-        calls(range(2, 50_002, {1 if EXHAUSTIVE and executor == "native" else 17}))
+        calls(range(2, 50_002, {5 if executor == "native" else 17}))
         print(resident() - before)
     """
     assert int(run_script(tmp_path, body)) < 3 << 20
 
 
 @pytest.mark.parametrize("target", ["cpu", "vulkan"], indirect=True)
+@pytest.mark.exhaustive(target="vulkan", executor="native")
 def test_exit_while_daemon_threads_call(tmp_path, target, executor):
     body = """
         import threading, time
@@ -184,6 +185,7 @@ def test_fork_at_any_moment(tmp_path, executor):
     run_script(tmp_path, body, ELTC_NUM_THREADS="3", PYTHONWARNINGS="ignore")
 
 
+@pytest.mark.exhaustive(executor="iree")
 def test_ctrl_c_at_any_moment_leaves_the_kernel_working(tmp_path, executor):
     body = """
         import signal

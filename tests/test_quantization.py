@@ -109,6 +109,7 @@ def _activation(name):
     return lambda x: getattr(eltc, name)(x, *extra)
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_quantized_add_in_eight_combinations_with_each_activation(target):
     quants = Q(0.02, 120, "uint8"), Q(0.03, 131, "uint8"), Q(0.045, 127, "uint8")
 
@@ -123,8 +124,8 @@ def test_quantized_add_in_eight_combinations_with_each_activation(target):
     assert_codes(kernels, [*ALL_PAIRS, *floats], target)
 
 
-@pytest.mark.parametrize("code", sampled(["int8", "uint8", "int32"], "uint8"))
-@pytest.mark.exhaustive(target="vulkan")
+@pytest.mark.parametrize("code", ["int8", "uint8", "int32"])
+@pytest.mark.exhaustive
 def test_every_float_op_runs_quantized(code, target):
     quants = [Q(0.021, 3, code), Q(0.037, 11, code), Q(0.013, 7, code)]
 
@@ -153,6 +154,7 @@ def test_new_scales_do_not_recompile(compilations, target):
     assert len(set(counts)) == 1
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_per_axis_quants_and_their_export(target):
     scale = rng.uniform(0.01, 0.1, 5).astype("f4")
     kernel = eltc.quantized(eltc.multiply, [Q(scale, np.zeros(5, "i1"), axis=0), None], Q(0.1, 3, "uint8"))

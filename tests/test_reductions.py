@@ -40,6 +40,7 @@ def test_methods_functions_and_ops_are_the_same():
 
 
 @pytest.mark.parametrize("dtype", dtypes.ARITHMETIC if EXHAUSTIVE else ["float16", "int8"], ids=str)
+@pytest.mark.exhaustive(target="vulkan", dtype="int8")
 def test_every_reduction_is_its_reference(target, dtype):
     x = ordinary(np.random.default_rng(2), dtype, (5, 70))
     check(eltc.jit(lambda x: tuple(getattr(x, name)(-1) for name in NAMES)), x, target=target)
@@ -65,6 +66,7 @@ def test_a_sum_has_the_same_bits_for_every_length_in_an_export(target):
 
 
 @pytest.mark.parametrize("length", LENGTHS if EXHAUSTIVE else [9, 513, 140_001])
+@pytest.mark.exhaustive(target="vulkan", length=513)
 def test_a_sum_has_the_same_bits_in_every_layout(target, length):
     kernel, x = eltc.jit(lambda *xs: tuple(x.sum(1) for x in xs)), normal(6, length)
     layouts = x, np.asfortranarray(x), x[:, ::-1].copy()[:, ::-1], np.repeat(x, 3, 1)[:, ::3]

@@ -98,6 +98,7 @@ def test_the_reference(name):
     assert_same(eltc.jit(function).reference(*arguments), right)
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_just_in_time(target):
     """As one kernel, since a compilation for each row would take a minute."""
 
@@ -123,6 +124,7 @@ def test_empty_where(target):
     assert eltc.where(np.zeros((0, 1), bool), np.zeros((1, 3)), np.zeros(()), target=target).shape == (0, 3)
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_every_pair_of_shapes_of_ones_and_threes(target):
     """The plans are followed in Python, and a sample is compiled."""
     shapes = [shape for rank in range(6) for shape in itertools.product((1, 3), repeat=rank)]

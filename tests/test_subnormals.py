@@ -62,6 +62,7 @@ def _validation_rows(name, dtype):
 
 
 @pytest.mark.parametrize("dtype", [dtypes.F32, dtypes.F64], ids=str)
+@pytest.mark.exhaustive(dtype=dtypes.F64)
 def test_numpys_validation_sets(dtype):
     files = (Path(np.__file__).parent / "_core/tests/data").glob("umath-validation-set-*.csv")
     names = sorted(name for file in files if (name := file.stem.rpartition("-")[2]) in OPS)

@@ -14,6 +14,7 @@ def gated():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int32])
+@pytest.mark.exhaustive(dtype=torch.int32)
 def test_tensors_in_and_out(gated, dtype):
     gate, up = (torch.arange(-6, 6).reshape(3, 4).to(dtype), torch.arange(3).to(dtype))
     torch.testing.assert_close(gated(gate.T, up), gate.T.relu() * up, rtol=0, atol=0)
