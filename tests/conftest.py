@@ -61,9 +61,15 @@ def compilations(monkeypatch):
 
 
 def _is_exhaustive(item):
-    """The marker may name parameters, as in `exhaustive(target="vulkan")`, and then holds only for those."""
+    """The marker may name parameters, as in `exhaustive(target="vulkan")`, and then holds only for those.
+
+    A list stands for any of its values.
+    """
     given = getattr(item, "callspec", None) and item.callspec.params
-    return any(all(given[k] == v for k, v in mark.kwargs.items()) for mark in item.iter_markers("exhaustive"))
+    return any(
+        all(given[k] in (v if isinstance(v, list) else [v]) for k, v in mark.kwargs.items())
+        for mark in item.iter_markers("exhaustive")
+    )
 
 
 def pytest_collection_modifyitems(config, items):

@@ -261,6 +261,7 @@ def test_a_failed_save_leaves_the_old_file(saved, tmp_path, monkeypatch):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_keywords_constants_and_a_result_that_is_always_empty(target):
     keywords = eltc.jit(lambda x, *, gain, mode: (x * gain, x[:0]) if mode == "both" else x)
     exports = [

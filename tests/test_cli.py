@@ -408,6 +408,7 @@ def test_cache(tmp_path, monkeypatch):
     ("targets", "send", "number"),
     [(1, os.killpg, signal.SIGINT), (2, os.kill, signal.SIGTERM)],
 )
+@pytest.mark.exhaustive(targets=2)
 def test_an_interrupt_leaves_no_process_or_file(tmp_path, targets, send, number):
     compiler = tmp_path / "endless-compiler"
     compiler.write_text(f"#!/bin/sh\ntouch {tmp_path}/started.$$\nexec sleep 60\n")

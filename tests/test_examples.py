@@ -86,6 +86,7 @@ def test_weight_formats(run_example):
     assert run_example("weight_formats", 128).count("same as NumPy") == 5
 
 
+@pytest.mark.exhaustive
 def test_detector(run_example):
     output = run_example("detector")
     assert "same as NumPy" in output.splitlines()[0] and "DIFFERENT" not in output
@@ -93,8 +94,7 @@ def test_detector(run_example):
 
 @pytest.mark.exhaustive(target="vulkan")
 @pytest.mark.parametrize("name", ["Q8_0", "Q4_0", "MXFP4"])
-@pytest.mark.exhaustive(name="Q4_0")
-@pytest.mark.exhaustive(name="MXFP4")
+@pytest.mark.exhaustive(name=["Q4_0", "MXFP4"])
 def test_gguf_formats_have_the_bytes_of_the_gguf_package(name, target):
     weights = np.random.default_rng(0).standard_normal((70, 32), np.float32)
     weights[0], weights[1], weights[2] = 0, np.arange(-16, 16) * 7.9375, np.arange(32) / 4 - 4  # zeros, and ties

@@ -57,6 +57,7 @@ def test_no_command_writes_over_its_source(module, tmp_path, monkeypatch):
         assert {path: path.read_bytes() for path in before} == before
 
 
+@pytest.mark.exhaustive
 def test_an_upper_case_suffix(tmp_path):
     path = tmp_path / "F.VMFB"
     subprocess.run([sys.executable, "-m", "eltc", "build", "--ops", "abs", "-o", path], check=True, capture_output=True)
@@ -77,6 +78,7 @@ def test_paths_that_a_shell_would_split(tmp_path, monkeypatch):
     assert len(list(folder.iterdir())) == 2  # the tools, and the cache's entry
 
 
+@pytest.mark.exhaustive
 def test_a_fork_does_not_hold_up_a_compile(tmp_path):
     script = """
         import subprocess, threading, time

@@ -30,7 +30,7 @@ def is_fixed_point(kernel, *args):
     [("uint8", eltc.add, None), ("int8", eltc.subtract, eltc.relu), ("uint8", eltc.multiply, None)],
 )
 @pytest.mark.exhaustive(target="vulkan", activation=None)
-@pytest.mark.exhaustive(target="cpu", code="int8")
+@pytest.mark.exhaustive(target="cpu", op=[eltc.subtract, eltc.multiply])
 def test_calibrated_scales_fit_and_keep_every_code(code, op, activation, target, compilations):
     rng, pairs, fitted, counts = np.random.default_rng(0), all_pairs(code), 0, set()
     for _ in range(20):

@@ -59,6 +59,7 @@ def test_python_numbers_are_weak_and_numpy_scalars_are_not():
     assert_same(eltc.add(1, 2.5), np.array(3.5))
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_ints_beyond_the_type_work_where_numpy_takes_them(target):
     x = np.array([0, 5, 255], "u1")
     kernel = eltc.jit(lambda x, n: (x < n, x == n, n <= x, x / n, eltc.clip(x, -abs(n), abs(n))))
@@ -269,6 +270,7 @@ def test_a_decorator_may_supply_an_argument():
     assert_same(eltc.jit(doubled).reference(A), doubled(A))
 
 
+@pytest.mark.exhaustive
 def test_a_long_op_that_is_repeated_is_compiled_once():
     def function(x):
         for k in range(25):

@@ -135,8 +135,7 @@ def test_basic_indexing(target):
 
 
 @pytest.mark.parametrize("row", [(), (70,), (3,), (600,)], ids=str)
-@pytest.mark.exhaustive(target="vulkan", row=(70,))
-@pytest.mark.exhaustive(target="vulkan", row=(600,))
+@pytest.mark.exhaustive(target="vulkan", row=[(), (70,), (600,)])
 def test_every_tail_and_no_write_past_the_end(row, target):
     """One kernel serves every length, since a new one does not recompile."""
     kernel = eltc.jit(lambda a, b: a * b + a).with_options(target=target)

@@ -24,8 +24,7 @@ def _inputs(dtype):
 
 
 @pytest.mark.parametrize("dtype", sampled(dtypes.ARITHMETIC, dtypes.BOOL, dtypes.I8, dtypes.U32, dtypes.F32), ids=str)
-@pytest.mark.exhaustive(target="vulkan", dtype=dtypes.U32)
-@pytest.mark.exhaustive(target="vulkan", dtype=dtypes.BOOL)
+@pytest.mark.exhaustive(target="vulkan", dtype=[dtypes.BOOL, dtypes.U32])
 def test_exact_ops(dtype, target):
     names = matrix.ops_for(dtype, exact=True, fused=target == "cpu" or dtype != dtypes.F64)
     matrix.assert_right(names, _inputs(dtype), target)

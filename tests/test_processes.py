@@ -144,6 +144,7 @@ def test_memory_stays_flat(tmp_path, executor):
 
 @pytest.mark.parametrize("target", ["cpu", "vulkan"], indirect=True)
 @pytest.mark.exhaustive(target="vulkan", executor="native")
+@pytest.mark.exhaustive(target="cpu", executor="iree")
 def test_exit_while_daemon_threads_call(tmp_path, target, executor):
     body = """
         import threading, time
@@ -160,7 +161,7 @@ def test_exit_while_daemon_threads_call(tmp_path, target, executor):
     run_script(tmp_path, body, ELTC_TARGET=target, ELTC_NUM_THREADS="2")
 
 
-@pytest.mark.exhaustive(executor="iree")
+@pytest.mark.exhaustive
 def test_fork_at_any_moment(tmp_path, executor):
     body = """
         import threading, time

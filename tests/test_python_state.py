@@ -62,6 +62,7 @@ def test_a_copy_has_its_own_state(duplicate):
     assert duplicate(first.named_otherwise)(X).tolist() == [2, 4, 6]
 
 
+@pytest.mark.exhaustive
 def test_a_class_of_a_script_pickles_by_value(tmp_path):
     script = """
         import cloudpickle, pickle

@@ -50,6 +50,7 @@ def test_quantize_moves_no_code_at_any_scale(target):
 
 
 @pytest.mark.parametrize(("length", "block"), [(96, 32), pytest.param(96, 24, marks=pytest.mark.exhaustive), (70, 32)])
+@pytest.mark.exhaustive(target="vulkan", length=96)
 def test_axes_and_blocks(length, block, target):
     x, count = ordinary(rng, "float32", (length, length)), -(-length // block)
     scales = [rng.uniform(0.05, 1, shape).astype("f4") for shape in (length, (count, length), (length, count))]
@@ -143,6 +144,7 @@ def test_every_float_op_runs_quantized(code, target):
     assert_codes([*map(on_codes, names)], [ordinary(rng, code, 5001) for _ in quants], target)
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_new_scales_do_not_recompile(compilations, target):
     counts = []
     for scale in (0.02, 0.1, 0.0371):

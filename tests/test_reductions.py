@@ -46,6 +46,7 @@ def test_every_reduction_is_its_reference(target, dtype):
     check(eltc.jit(lambda x: tuple(getattr(x, name)(-1) for name in NAMES)), x, target=target)
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_nan_and_signed_zeros(target):
     x = np.zeros((4, 40), np.float32)
     x[0, [7, 30]], x[1, :20], x[2], x[3, [5, 39]] = np.nan, -0.0, -0.0, [np.inf, -np.inf]
@@ -101,6 +102,7 @@ def rms_quantize(x, residual, weight):
     return eltc.dynamic_quantize(y, "int8", axis=0)
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_a_row_is_read_once_in_one_dispatch(target):
     x, weight = normal(50, 768), normal(768)
     check(rms_quantize, x, x[::-1].copy(), weight, target=target)
@@ -135,6 +137,7 @@ def test_a_norm_in_place(executor):
     assert_same(by_columns(x, out=x), expected)
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_more_operands_than_a_dispatch_binds(target):
     check(eltc.jit(lambda *xs: sum(xs).sum(1)), *(normal(3, 100) + i for i in range(40)), target=target)
 

@@ -39,6 +39,7 @@ def test_every_op_on_each_instruction_set(cpu, tmp_path):
     assert matrix.problems(names, results, inputs, flushed=False) == {}
 
 
+@pytest.mark.exhaustive
 def test_on_arm_with_float16_arithmetic(tmp_path):
     (tmp_path / "phone.toml").write_text('[cpu]\narchitecture = "aarch64"\nfeatures = ["neon", "fullfp16"]\n')
     inputs = np.float16([3e-5] * 20), np.float16([1e-5] * 20), np.float32([2**-130] * 20)

@@ -46,6 +46,7 @@ def test_results_stay_on_the_device_and_calls_do_not_wait(vulkan, monkeypatch):
     assert_same(np.asarray(y), X + X + X + X)
 
 
+@pytest.mark.exhaustive
 def test_a_long_queue_with_reused_buffers_and_new_numbers(vulkan):
     d, right, seen = eltc.to_device(X), X, set()
     for k in range(700):

@@ -1,4 +1,4 @@
-"""A plain run covers every feature on both back ends. ELTC_TEST_EXHAUSTIVE=1 adds the cases that repeat them."""
+"""A plain run covers every feature on both back ends. ELTC_TEST_EXHAUSTIVE=1 adds repeats and slow edge cases."""
 
 import os
 
