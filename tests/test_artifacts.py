@@ -15,11 +15,11 @@ import eltc
 from eltc.api.building import lowered
 from eltc.api.exports import from_source
 from eltc.backends import targets
-from eltc.compiler import iree
 from eltc.runtime import artifact
 from eltc.runtime.cpu import processor
 from eltc.runtime.manifest import FORMAT, Requirements
 from support.arrays import assert_same, ordinary
+from support.compiling import run_iree_compile
 from support.released import CALLS, EXPORTS, FORMAT_2_CALLS, preprocess
 
 rng = np.random.default_rng(0)
@@ -183,11 +183,7 @@ def test_a_missing_vulkan_feature_is_refused(saved, tmp_path, vulkan):
 
 def test_files_that_are_not_artifacts(tmp_path):
     target, _ = targets.resolve("cpu")
-    mlir = lowered(EXPORTS[1:2], target).mlir().encode()
-    foreign = subprocess.run(
-        [iree.executable(), "-", *iree.flags(target.backend)], input=mlir, capture_output=True, check=True
-    )
-    (tmp_path / "foreign.vmfb").write_bytes(foreign.stdout)
+    (tmp_path / "foreign.vmfb").write_bytes(run_iree_compile(lowered(EXPORTS[1:2], target).mlir(), target))
     (tmp_path / "empty").mkdir()
     for name, message in [
         ("foreign.vmfb", "no manifest"),

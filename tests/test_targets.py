@@ -1,7 +1,6 @@
 """Target files, and every op on every target."""
 
 import re
-import subprocess
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from eltc.ops import OPS
 from eltc.runtime.devices import why_unsupported
 from support import matrix
 from support.arrays import check, operands
+from support.compiling import run_iree_compile
 
 # The op matrix runs the other two on every type.
 OTHERS = [name for name in targets.names() if name not in ("cpu", "vulkan")]
@@ -88,8 +88,7 @@ def test_a_bad_file_names_the_cause(tmp_path, data, message):
 def test_only_the_unused_parts_of_irees_library_are_left_unoptimized(tmp_path):
     x = np.ones(100, "float32")
     mlir = eltc.power.with_options(target="x86-64-v2").mlir(x, x)
-    flags = [*iree.flags(targets.resolve("x86-64-v2")[0].backend), "--iree-hal-dump-executable-intermediates-to=."]
-    subprocess.run([iree.executable(), "-", *flags, "-o", "out"], input=mlir, text=True, cwd=tmp_path, check=True)
+    run_iree_compile(mlir, targets.resolve("x86-64-v2")[0], f"--iree-hal-dump-executable-intermediates-to={tmp_path}")
     code = next(tmp_path.glob("*.optimized.ll")).read_text()
     assert set(re.findall(r"optnone.*\ndefine .*?@(\w+)\(", code)) == set(UNUSED_LIBRARY_FUNCTIONS)
 

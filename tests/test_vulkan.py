@@ -14,12 +14,12 @@ import pytest
 import eltc
 from eltc.api.building import lowered
 from eltc.backends import targets
-from eltc.compiler import iree
 from eltc.runtime import vulkan as runtime
 from eltc.runtime.vulkan import discovery
 from eltc.runtime.vulkan.launch import VulkanMemory
 from eltc.runtime.vulkan.queue import Queue
 from support.arrays import assert_same, ordinary
+from support.compiling import run_iree_compile
 from support.released import CALLS, EXPORTS
 
 rng = np.random.default_rng(0)
@@ -143,13 +143,7 @@ def test_shaders_have_the_targets_workgroups_and_16_byte_accesses(tmp_path, name
     ]
     target, _ = targets.resolve(name)
     mlir = lowered([eltc.add.export(f"{t}[n]", f"{t}[n]", name=t) for t in types], target).mlir()
-    command = [
-        iree.executable(),
-        "-",
-        *iree.flags(target.backend),
-        f"--iree-hal-dump-executable-binaries-to={tmp_path}",
-    ]
-    subprocess.run(command, input=mlir.encode(), capture_output=True, check=True)
+    run_iree_compile(mlir, target, f"--iree-hal-dump-executable-binaries-to={tmp_path}")
     bodies = 0
     for path in tmp_path.glob("*.spv"):
         subprocess.run(["spirv-val", "--target-env", "vulkan1.3", path], check=True)
