@@ -286,6 +286,14 @@ for line in ("inspect dist", "run dist --function affine x.npy 1 1", "emit --ops
     assert "needs the package" in result.stderr
 
 
+@pytest.mark.parametrize("package", ["click", "rich"])
+def test_a_missing_package_of_the_command_line_is_named(package):
+    script = f"import sys; sys.modules[{package!r}] = None; from eltc.__main__ import main; main()"
+    result = subprocess.run([sys.executable, "-c", script, "targets"], capture_output=True, text=True)
+    assert result.returncode == 1 and result.stderr.count("\n") == 1
+    assert f"needs the package {package}" in result.stderr
+
+
 def test_sweep_runs_what_it_can(project, vulkan):
     line = f"sweep {project}/kernels.py -t cpu -t {FOREIGN} -t vulkan --json -o kept"
     reports = json.loads(cli(line).stdout)
