@@ -13,6 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 import eltc
+from eltc.api.c_export.text import identifier
 from eltc.cli import main
 from support import matrix
 from support.arrays import assert_same, hard_values
@@ -125,6 +126,15 @@ def test_names_become_identifiers_in_c_and_cpp(tmp_path):
     for compiler, language in (("cc", "c"), ("c++", "c++")):
         command = [tool(compiler), "-x", language, *STRICT, "-fsyntax-only", "kernels_3d_net.c"]
         subprocess.run(command, cwd=tmp_path, check=True)
+
+
+def test_no_parameter_is_named_like_a_macro_of_the_system():
+    headers = "complex errno inttypes iso646 math signal stdbool stdio stdlib stdnoreturn sys/stat threads unistd"
+    source = "".join(f"#include <{name}.h>\n" for name in headers.split())
+    defined = subprocess.check_output([tool("cc"), "-D_GNU_SOURCE", "-dM", "-E", "-"], input=source, text=True)
+    macros = set(re.findall(r"^#define ([A-Za-z]\w*) (?!\1$)", defined, re.MULTILINE))
+    assert "L_tmpnam" in macros
+    assert not {identifier(name, "argument") for name in macros} & macros
 
 
 CLASHES = [("net", "a/b", "a.b"), ("net", "f", "f_parallel"), ("net", "target"), ("size", "max"), ("static", "cast")]

@@ -11,7 +11,7 @@ from eltc.base.dtypes import DType
 from eltc.base.errors import ArgumentError
 from eltc.base.symbolic import Size
 
-# The keywords of C and C++, and the usual macros in lower case.
+# The keywords of C and C++, and the system headers' macros that are not in upper case.
 _RESERVED = """
 alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await co_return co_yield compl
 complex concept const const_cast consteval constexpr constinit continue decltype default delete do double
@@ -20,8 +20,9 @@ interface linux long mutable namespace near new noexcept not not_eq nullptr oper
 public register reinterpret_cast requires restrict return short signed sizeof small static static_assert static_cast
 stderr stdin stdout struct switch template this thread_local throw true try typedef typeid typename typeof union
 unix unsigned using virtual void volatile while xor xor_eq
+L_ctermid L_cuserid L_tmpnam P_tmpdir math_errhandling noreturn sa_handler sa_sigaction st_atime st_ctime st_mtime
 """
-_LIKE_A_MACRO_OR_TYPE = re.compile(r"[A-Z][A-Z0-9_]+|I|.*_t")
+_LIKE_A_MACRO_OR_TYPE = re.compile(r"[A-Z][A-Z0-9_]+|I|.*_t|(M_[A-Z0-9]|PRI|SCN|si_|sigev_).*")
 
 
 def word(name: str) -> str:
