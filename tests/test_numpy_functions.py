@@ -1,6 +1,7 @@
 """Every ufunc of NumPy, and its other elementwise functions, against NumPy itself."""
 
 import inspect
+import math
 
 import mpmath
 import numpy as np
@@ -155,6 +156,19 @@ def test_a_refusal_has_the_users_line_and_what_works():
         eltc.TraceError, match=rf"argmax and searchsorted work.*\n  at .*py:{line}: return np.argsort\(x\)"
     ):
         eltc.jit(ranks)(np.ones(3))
+
+
+@pytest.mark.parametrize(
+    "use", [{2: 5}.get, lambda k: k in {2}, lambda k: len(f"{k:03d}"), math.trunc, lambda k: k.bit_length()]
+)
+def test_where_python_needs_a_numbers_value_the_error_names_static(use):
+    def scaled(x, k):
+        return x * use(k)
+
+    x = np.ones(3)
+    with pytest.raises((TypeError, AttributeError), match=r"jit\(static="):
+        eltc.jit(scaled)(x, 2)
+    assert_same(eltc.jit(scaled, static="k").reference(x, 2), scaled(x, 2))
 
 
 def test_complex_numbers_stay_out():

@@ -64,7 +64,7 @@ class KernelFunction:
 
     def _call(self, arguments: Iterable[Argument], convert: Callable[[Argument], Any]) -> Any:
         converted = [each._replace(value=convert(each)) for each in arguments]
-        with self.captured.tracing() as function, at_the_users_line():
+        with self.captured.tracing() as function, at_the_users_line(), tracing.explaining_type_errors():
             with contextlib.suppress(NeedsValues):
                 return self._call_with(function, converted)
             return self._call_with(with_traced_numpy(function), converted, traced_constant)

@@ -37,6 +37,8 @@ class _State(threading.local):
 
 state = _State()
 
+_MAKE_IT_STATIC = "a number that is passed to a kernel has no value while it is traced, unless jit(static=...) names it"
+
 # NumPy's functions and an array's methods that work inside a kernel, by name. `eltc.ops.numpy_api` fills them.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}
@@ -221,12 +223,25 @@ class Tracer:
             return functools.partial(METHODS[name], self)
         if not name.startswith("_") and hasattr(np.ndarray, name):
             METHODS["__refuse__"](f".{name}", name)
+        if self.cell.node.is_python and not name.startswith("_") and hasattr(self.dtype.type().item(), name):
+            raise AttributeError(f".{name}: {_MAKE_IT_STATIC}")
         raise AttributeError(f"an array inside a kernel has no attribute {name!r}")
 
     def __repr__(self) -> str:
         if self.cell.node.weak:
             return f"<{self.cell.node.label}, a run-time number, unless jit(static=...) names it>"
         return f"<traced {self.dtype} array of rank {self.ndim}>"
+
+
+@contextlib.contextmanager
+def explaining_type_errors() -> Iterator[None]:
+    """Where Python refuses a tracer itself, as the key of a dict or in a format, it names only the class."""
+    try:
+        yield
+    except TypeError as error:
+        if Tracer.__name__ in str(error) and _MAKE_IT_STATIC not in getattr(error, "__notes__", ()):
+            error.add_note(_MAKE_IT_STATIC)
+        raise
 
 
 def shape_of(x: Tracer) -> Shape:
