@@ -39,6 +39,11 @@ class Node:
         return (int if self.dtype == dtypes.I64 else float) if self.weak else self.dtype
 
     @property
+    def python_type(self) -> type:
+        """The class of the Python number that it stands for, if `is_python`."""
+        return type(self.dtype.type().item())
+
+    @property
     def is_python(self) -> bool:
         """Whether this is weak, or the bool that a comparison of weak values gives."""
         return self.weak or (self.number and self.op is not None)

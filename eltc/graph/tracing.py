@@ -111,7 +111,7 @@ class Tracer:
             return Tracer
         if node.ndim or (node.is_argument and not node.number):
             return np.ndarray
-        return type(node.dtype.type().item()) if node.is_python else node.dtype.type
+        return node.python_type if node.is_python else node.dtype.type
 
     @property
     def node(self) -> Node:
@@ -221,10 +221,11 @@ class Tracer:
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
             return functools.partial(METHODS[name], self)
-        if not name.startswith("_") and hasattr(np.ndarray, name):
-            METHODS["__refuse__"](f".{name}", name)
-        if self.cell.node.is_python and not name.startswith("_") and hasattr(self.dtype.type().item(), name):
-            raise AttributeError(f".{name}: {_MAKE_IT_STATIC}")
+        if not name.startswith("_"):
+            if hasattr(np.ndarray, name):
+                METHODS["__refuse__"](f".{name}", name)
+            if (node := self.cell.node).is_python and hasattr(node.python_type, name):
+                raise AttributeError(f".{name}: {_MAKE_IT_STATIC}")
         raise AttributeError(f"an array inside a kernel has no attribute {name!r}")
 
     def __repr__(self) -> str:
