@@ -8,7 +8,7 @@ import pytest
 import eltc
 from eltc.base import dtypes
 from support.arrays import assert_same, check, on_each_executor, ordinary
-from support.effort import EXHAUSTIVE
+from support.effort import EXHAUSTIVE, sampled
 
 NAMES = ("sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "any", "all")
 # On both sides of each length at which the order, or the code, changes.
@@ -161,3 +161,15 @@ def test_an_export_refuses_an_empty_max_before_it_writes():
     with pytest.raises(eltc.ShapeError, match="zero-size array"):
         function(normal(3, 0), out=out)
     assert out.tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("shape", sampled([(5, 100), (2, 40_000), (100, 40)], (5, 100)))
+def test_a_reduction_of_more_buffers_than_a_dispatch_binds(shape, target):
+    axis = int(np.argmax(shape))
+
+    def distances(x):
+        largest = x.max(axis, keepdims=True)
+        return sum(abs(x - largest * (k / 32)) for k in range(1, 33)).sum(axis)
+
+    x = np.random.default_rng(0).random(shape, "f4")
+    np.testing.assert_allclose(eltc.jit(distances)(x, target=target), distances(x.astype("f8")), rtol=1e-6)

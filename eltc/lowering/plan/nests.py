@@ -135,6 +135,10 @@ class _Builder:
         loops = [*_loops(shape, range(len(shape))), Loop(str(step := counter(len(shape), extent)), extent, is_fixed)]
         index = (*counters[:-1], counters[-1] * part + step) if part else (*counters, step)
         body = self._unfolder.unfold([(node.inputs[0], index)], loops)
+        # A reduction cannot be cut, so an operand that needs too many buffers is computed before it.
+        if len({(x, isinstance(x, Node) and at) for x, at in body.addresses if x}) >= self._backend.max_bindings:
+            self.add_stored(node.inputs[:1], ["C"])
+            body = self._unfolder.unfold([(node.inputs[0], index)], loops)
         left = len(body.addresses) if part else None
         body.addresses.extend([(None, length - counters[-1] * part)] if part else [])
         body.addresses.append((buffer, layout.address(counters)))

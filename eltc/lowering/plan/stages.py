@@ -15,6 +15,7 @@ def cut(whole: Stage, dense: Address, max_bindings: int, scratch: list[Buffer]) 
     """Values that cross a cut go through buffers at `dense`, which are added to `scratch`."""
     if len(whole.buffers) <= max_bindings:
         return [whole]
+    assert whole.reduction is None, "a cut would lose the reduction"
     # A store is a task like an op, so that many results of one value can be spread over stages too.
     tasks: list[tuple[int | Access, Sequence[int]]] = []
     for number, step in enumerate(whole.steps):
