@@ -20,11 +20,13 @@ from benchmarks.sections import FOR_ONE_THREAD_COUNT, SECTIONS
 from benchmarks.workloads import DEFAULT_SIZES, WORKLOADS
 
 
-def _simd_library(checkout: str) -> str:
+def _simd_library(path: str) -> str:
+    path = str(Path(path).resolve())
     try:
-        return str(simd_peer.build(Path(checkout), Path("build/simd")))
+        simd_peer.load(path)
     except Unsupported as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+    return path
 
 
 def _arguments() -> argparse.Namespace:
@@ -59,7 +61,7 @@ def _arguments() -> argparse.Namespace:
         type=_simd_library,
         dest="simd_library",
         metavar="PATH",
-        help="a checkout of the Simd library; its quantized add is built in build/simd, and becomes a peer",
+        help="a shared Simd library, such as libSimd.so; its quantized add becomes a peer",
     )
     add("--rounds", type=options.count, default=5, help="turns for each runner; the median counts (default: 5)")
     add(

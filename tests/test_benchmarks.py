@@ -73,11 +73,12 @@ def test_jobs_and_the_other_ways_to_call_give_their_bars(run_module, tmp_path):
     assert all(words in judged for words in ("Layers", "A call from C", "SwiGLU"))
 
 
-def test_a_folder_that_is_no_simd_checkout_is_refused(tmp_path):
+@pytest.mark.parametrize("path", [".", "libm.so.6"])
+def test_what_is_no_simd_library_is_refused(path):
     from benchmarks.runners import simd_peer
 
-    with pytest.raises(simd_peer.Unsupported, match=r"not a checkout of Simd.*SimdBaseSynetQuantizedAdd\.cpp"):
-        simd_peer.build(tmp_path, tmp_path / "build")
+    with pytest.raises(simd_peer.Unsupported, match="not a shared Simd library"):
+        simd_peer.load(path)
 
 
 @pytest.mark.parametrize("offset", [0, 16])
