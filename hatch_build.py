@@ -42,6 +42,8 @@ def _compile(output: Path, flags: Sequence[str]) -> str | None:
         return "ELTC_BUILD_LAUNCHER was 0"
     if sys.platform != "linux":
         return "it needs Linux"
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        return "its tables and its allocator need the GIL, and this Python is free-threaded"
     compiler = shlex.split(os.environ.get("CC") or "cc")
     command = [
         *compiler,

@@ -134,6 +134,16 @@ def test_calls_keep_nothing_alive():
     assert [each() for each in alive] == [None] * 5
 
 
+def test_calls_give_back_only_the_references_that_they_took():
+    """Python 3.11 counts those to None, which the headers of later ones take to be immortal."""
+    kernel, memory = eltc.jit(lambda x: x + x), np.zeros(17, "f4")
+    kernel(memory[:-1], out=memory[1:])
+    before = sys.getrefcount(None)
+    for _ in range(1000):
+        kernel(memory[:-1], out=memory[1:])  # the launcher declines it, and is then told of it again
+    assert abs(sys.getrefcount(None) - before) < 500
+
+
 def _against_a_guard_page(x, at_end):
     """A copy of `x` that starts or ends where memory that cannot be touched does."""
     inner = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE

@@ -31,12 +31,11 @@ static const char *load(Library *self, const char *file, size_t length) {
 }
 
 static PyObject *library_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
-    const char *file;
-    Py_ssize_t length;
-    if (!PyArg_ParseTuple(args, "y#", &file, &length)) return NULL;
+    PyObject *file;
+    if (!PyArg_ParseTuple(args, "S", &file)) return NULL;
     PyObject *self = PyType_GenericAlloc(type, 0);
     if (!self) return NULL;
-    const char *problem = load((Library *)self, file, (size_t)length);
+    const char *problem = load((Library *)self, PyBytes_AsString(file), (size_t)PyBytes_Size(file));
     if (!require(problem == NULL, problem)) Py_CLEAR(self);
     return self;
 }

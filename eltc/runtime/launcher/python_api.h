@@ -2,8 +2,17 @@
 #pragma once
 
 #define Py_LIMITED_API 0x030B0000
-#define PY_SSIZE_T_CLEAN
 #include <Python.h>
+
+// Newer headers ignore Py_LIMITED_API in two places, and so would give a build that fails on 3.11:
+// - from 3.12, these macros return no reference of their own, since the objects are immortal there;
+// - from 3.13, PY_SSIZE_T_CLEAN does nothing. It is not defined here, so a format with "#" fails on 3.11 in any build.
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#undef Py_RETURN_NOTIMPLEMENTED
+#define Py_RETURN_NONE return Py_NewRef(Py_None)
+#define Py_RETURN_FALSE return Py_NewRef(Py_False)
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION

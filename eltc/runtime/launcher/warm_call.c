@@ -121,11 +121,13 @@ static bool read_number(const WarmCall *self, PyObject *description, Number *num
 }
 
 static bool read_call(WarmCall *self, PyObject *args) {
-    PyObject *sources, *numbers;
-    if (!PyArg_ParseTuple(args, "O!O!y#O!ip", launch_type, &self->launch, &PyTuple_Type, &sources, &self->initial_numbers,
-                          &self->number_bytes, &PyTuple_Type, &numbers, &self->out, &self->returns_tuple))
+    PyObject *sources, *memory, *numbers;
+    if (!PyArg_ParseTuple(args, "O!O!SO!ip", launch_type, &self->launch, &PyTuple_Type, &sources, &memory,
+                          &PyTuple_Type, &numbers, &self->out, &self->returns_tuple))
         return false;
     self->arguments = Py_NewRef(args);
+    self->initial_numbers = PyBytes_AsString(memory);
+    self->number_bytes = PyBytes_Size(memory);
     self->number_count = (int)PyTuple_Size(numbers);
     bool valid = require(PyTuple_Size(sources) == self->launch->input_count, "each input needs a source") &&
                  require(self->number_bytes <= MAX_NUMBER_BYTES, "the numbers take too many bytes") &&
