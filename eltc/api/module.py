@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import os
 import re
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ import numpy as np
 
 from eltc.base import dtypes, signature, symbolic, weak
 from eltc.base.arrays import as_array, python_number
-from eltc.base.dtypes import Array
+from eltc.base.dtypes import Array, DType
 from eltc.base.errors import (
     ArgumentError,
     ArtifactError,
@@ -28,10 +29,12 @@ from eltc.base.files import replacing
 from eltc.base.labels import warn_if_misaligned
 from eltc.base.layout import Layout
 from eltc.base.process import Cache
+from eltc.base.symbolic import Shape
 from eltc.runtime import warm
 from eltc.runtime.artifact import Artifact
 from eltc.runtime.device_array import DeviceArray, fingerprint, resident_device
 from eltc.runtime.devices import device_for
+from eltc.runtime.family import Bound, Family
 from eltc.runtime.launch import Binding, Launch, NumberUse
 from eltc.runtime.launcher import WarmCallable
 from eltc.runtime.manifest import FunctionEntry
@@ -107,6 +110,7 @@ class Function(WarmCallable):
         self._module, self._entry = module, entry
         self._parameters, self._signatures = entry.source.parameters, entry.source.arguments
         self._reads = entry.launch.keys("argument")
+        self._is_dynamic = any(symbolic.symbols(*each.shape) for each in self._signatures)
         self._launches: Cache[Hashable, Launch] = Cache(128)
 
     @property
@@ -135,19 +139,22 @@ class Function(WarmCallable):
             for i, (x, expected) in enumerate(zip(values, self._signatures))
         ]
         key = warm.environment(), *map(fingerprint, (*arrays, *outs))
-        launch = self._launches.get(key) or self._launches.make(key, lambda: self._prepare(arrays, outs))
+        is_new = (launch := self._launches.get(key)) is None
+        launch = launch or self._launches.make(key, lambda: self._prepare(arrays, outs))
         if launch.has_warm_call and all(
             x is array if type(x) is np.ndarray else warm.is_plain_operand(x) for x, array in zip(values, arrays)
         ):
-            warm.remember(self, args, kwargs, launch, self._binding(values, arrays, len(args), kwargs, bool(outs)))
+            index = {name: i for i, name in enumerate([*self._parameters[: len(args)], *kwargs])}
+            binding = self._binding(values, arrays, index, bool(outs))
+            if warm.remember(self, args, kwargs, launch, binding) and is_new and self._is_dynamic:
+                warm.remember(self, args, kwargs, launch, binding, family=self._family(arrays, index))
         results = launch.run([arrays[i] for i in self._reads], outs)
         return as_given(tuple(results) if self._entry.returns_tuple else results[0], out)
 
     def _binding(
-        self, values: Sequence[Any], arrays: Sequence[Array], count: int, kwargs: dict[str, Any], has_out: bool
+        self, values: Sequence[Any], arrays: Sequence[Array], index: Mapping[str, int], has_out: bool
     ) -> Binding:
-        """`values` and their `arrays` are in the order of the parameters. The first `count` came by position."""
-        index = {name: i for i, name in enumerate([*self._parameters[:count], *kwargs])}
+        """`values` and their `arrays` are in the order of the parameters. `index` has each one's place in the call."""
         at = [index[name] for name in self._parameters]
         numbers = [i for i, x in enumerate(values) if type(x) is not np.ndarray]
         places = {i: (position, 0) for position, i in enumerate(self._reads)}
@@ -155,6 +162,22 @@ class Function(WarmCallable):
         uses += [NumberUse(at[i], dtype, how, None) for i, dtype, how, _ in self._entry.checks if i in numbers]
         inputs = [arrays[i] if i in numbers else at[i] for i in self._reads]
         return Binding(inputs, uses, index["out"] if has_out else None, self._entry.returns_tuple)
+
+    def _family(self, arrays: Sequence[Array], index: Mapping[str, int]) -> Family:
+        """All calls on C-ordered arrays of these ranks, unless one of them or a result is empty."""
+        ranks = (x.ndim - len(e.shape) + 1 for x, e in zip(arrays, self._signatures) if signature.has_leading(e.shape))
+        leading = tuple(symbolic.symbol(f"{signature.LEADING}{axis}") for axis in range(next(ranks, 0)))
+        values = {signature.LEADING: symbolic.product(leading)}
+
+        def dense(dtype: DType, shape: Shape) -> Layout:
+            parts = (leading if str(n) == signature.LEADING else [symbolic.substitute(n, values)] for n in shape)
+            return Layout.dense(dtype, tuple(itertools.chain(*parts)))
+
+        arguments = {index[name]: dense(x.dtype, x.shape) for name, x in zip(self._parameters, self._signatures)}
+        results = [dense(x.dtype, x.shape) for x in self._entry.launch.results]
+        lengths = {n for x in (*arguments.values(), *results) for n in x.shape if not isinstance(n, int)}
+        zeros = [symbolic.substitute(zero, values) for zero, _ in self._entry.conditions]
+        return Family(arguments, results, values, [*(Bound(n, 1) for n in lengths), *(Bound(x, 0, 0) for x in zeros)])
 
     def _by_position(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Any, ...]:
         if len(args) > len(self._parameters) or set(kwargs) != set(self._parameters[len(args) :]):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from eltc.base.dtypes import Array, DType
+from eltc.base.symbolic import Size
 from eltc.base.weak import Fit
 from eltc.runtime import launcher
+from eltc.runtime.family import Family
 from eltc.runtime.plan import LaunchPlan
 from eltc.runtime.pool import new_array
 
@@ -40,6 +42,10 @@ class Launch(ABC):
 
     def warm_call(self, binding: Binding, arguments: Sequence[Any]) -> launcher.native.WarmCall | None:
         """With `has_warm_call`: what the launcher runs for such calls, or None if it cannot convert these numbers."""
+        raise NotImplementedError
+
+    def family_sizes(self, binding: Binding, family: Family) -> Iterable[Size]:
+        """With `has_warm_call`: the formulas of all the warm call's sizes."""
         raise NotImplementedError
 
 

@@ -28,7 +28,7 @@ _devices: Cache[int, Any] = Cache(threads.MAX_THREADS)
 
 def thread_count(plan: LaunchPlan) -> int:
     limit = threads.thread_limit()
-    return limit if threads.nanoseconds(plan.work) >= _WORTH_THE_POOL_NANOSECONDS else 1
+    return limit if plan.value_of(threads.nanoseconds(plan.work)) >= _WORTH_THE_POOL_NANOSECONDS else 1
 
 
 def hal_device(count: int) -> Any:

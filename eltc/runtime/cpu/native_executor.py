@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from eltc.base import dtypes
+from eltc.base import dtypes, symbolic
 from eltc.base.dtypes import Array, DType
 from eltc.base.errors import ArtifactError
+from eltc.base.layout import Layout
+from eltc.base.symbolic import Size
 from eltc.base.weak import Fit
 from eltc.runtime.arrays import OperandAccess
 from eltc.runtime.cpu import threads
 from eltc.runtime.cpu.launch import CpuLaunch
-from eltc.runtime.descriptor import DispatchCall
+from eltc.runtime.descriptor import OPAQUE_ONE, DispatchCall
+from eltc.runtime.family import Family
 from eltc.runtime.launch import Binding
 from eltc.runtime.launcher import native
 from eltc.runtime.outs import has_layout
@@ -27,14 +31,24 @@ _MAX_NUMBER_BYTES = 512  # as in warm_call.c
 _EXACT_IN_A_DOUBLE = 2**53 - 1
 
 
-def _threads_for(call: DispatchCall, plan: LaunchPlan, limit: int) -> int:
-    shares = threads.nanoseconds(plan.value_of(call.work)) // _NANOSECONDS_PER_THREAD
-    return max(min(limit, shares, plan.value_of(call.workload[0])), 1)
+def _grid(call: DispatchCall, value_of: Callable[[Size], Size], limit: int) -> tuple[Size, Size, Size]:
+    """A dispatch's workgroups, threads, and nanoseconds on one thread."""
+    workgroups, duration = value_of(call.workload[0]), threads.nanoseconds(value_of(call.work))
+    shares = symbolic.minimum(duration // _NANOSECONDS_PER_THREAD, workgroups)
+    return workgroups, symbolic.maximum(symbolic.minimum(shares, limit), 1), duration
 
 
 def thread_count(plan: LaunchPlan) -> int:
-    limit = threads.thread_limit()
-    return max((_threads_for(call, plan, limit) for call in plan.descriptor.dispatches or ()), default=1)
+    limit, calls = threads.thread_limit(), plan.descriptor.dispatches or ()
+    return max((plan.value_of(_grid(call, plan.value_of, limit)[1]) for call in calls), default=1)
+
+
+def _span(layout: Layout) -> tuple[Size, Size]:
+    """The bytes before an array's first element, and in all."""
+    if 0 in layout.shape:
+        return 0, 0
+    last = layout.offset + sum(symbolic.maximum(stride, 0) * (n - 1) for n, stride in zip(layout.shape, layout.strides))
+    return layout.offset * layout.dtype.itemsize, (last + 1) * layout.dtype.itemsize
 
 
 class NativeLaunch(CpuLaunch):
@@ -48,35 +62,49 @@ class NativeLaunch(CpuLaunch):
         super().__init__(plan, accesses)
         takes_outs = all(out is None or has_layout(out, layout) for out, layout in zip(outs, plan.results))
         self.has_warm_call = takes_outs and not any(access.why_copied for access in accesses)
-        descriptor, count, limit = plan.descriptor, len(accesses), threads.thread_limit()
+        descriptor, count, self._thread_limit = plan.descriptor, len(accesses), threads.thread_limit()
         # To the launcher, embedded constants are inputs like any other.
         buffers = (*descriptor.buffers[:count], *descriptor.embedded, *descriptor.buffers[count:])
         numbers = {buffer: number for number, buffer in enumerate(buffers)}
         result_numbers = {buffer.key: number for buffer, number in numbers.items() if buffer.role == "result"}
-        spans = (
-            *((access.layout.byte_offset, access.layout.nbytes) for access in accesses),
-            *((0, data.nbytes) for data in plan.embedded),
-            *((plan.results[key].byte_offset, plan.results[key].nbytes) for key in result_numbers),
-            *((0, length) for length in plan.scratch),
-        )
-        results = tuple(
-            (layout.dtype, layout.lengths, layout.byte_strides, result_numbers.get(key, -1))
-            for key, layout in enumerate(plan.results)
-        )
+        results = tuple((x.dtype, len(x.shape), result_numbers.get(key, -1)) for key, x in enumerate(plan.results))
         overwrites = tuple((result_numbers[key], position) for key, position in descriptor.overwrites)
+        sizes = tuple(map(plan.value_of, self._sizes([x.layout for x in accesses], plan.results, plan.value_of)))
 
         def dispatch(call: DispatchCall) -> native._Dispatch:
             name = f"dispatch{call.executable}"
-            words = [word for size in call.constants for word in divmod(plan.value_of(size) % 2**64, 2**32)[::-1]]
-            bindings, workgroups = tuple(map(numbers.__getitem__, call.bindings)), plan.value_of(call.workload[0])
-            duration = threads.nanoseconds(plan.value_of(call.work))
-            return libraries[name], name, bindings, (*words, 0), workgroups, _threads_for(call, plan, limit), duration
+            return libraries[name], name, tuple(map(numbers.__getitem__, call.bindings)), len(call.constants)
 
         try:
-            dispatches = tuple(map(dispatch, descriptor.dispatches or ()))
-            self._launch = native.Launch(count + len(plan.embedded), spans, results, overwrites, dispatches)
+            calls = tuple(map(dispatch, descriptor.dispatches or ()))
+            self._launch = native.Launch(count + len(plan.embedded), len(buffers), results, overwrites, calls, sizes)
         except (KeyError, ValueError) as error:
             raise ArtifactError(f"{plan.name}: its code does not match its launch descriptor: {error}") from None
+
+    def _sizes(
+        self, inputs: Sequence[Layout], results: Sequence[Layout], value_of: Callable[[Size], Size]
+    ) -> Iterator[Size]:
+        """The sizes that `native.Launch` takes: numbers for one call, or formulas for a family."""
+        plan, descriptor = self._plan, self._plan.descriptor
+        spans = (
+            *map(_span, inputs),
+            *((0, data.nbytes) for data in plan.embedded),
+            *(_span(results[key]) for key in plan.written),
+            *((0, value_of(length)) for length in descriptor.scratch),
+        )
+        yield from itertools.chain(*spans)
+        for layout in results:
+            yield from (*layout.shape, *(stride * layout.dtype.itemsize for stride in layout.strides))
+        for call in descriptor.dispatches or ():
+            yield from (*map(value_of, call.constants), *_grid(call, value_of, self._thread_limit))
+
+    def family_sizes(self, binding: Binding, family: Family) -> Iterable[Size]:
+        inputs = [
+            family.arguments.get(source, access.layout) if isinstance(source, int) else access.layout
+            for source, access in zip(binding.inputs, self._accesses)
+        ]
+        values = {**family.values, OPAQUE_ONE: 1}
+        return self._sizes(inputs, family.results, lambda size: symbolic.substitute(size, values))
 
     def _execute(self, inputs: Sequence[Array], results: Sequence[Array], *, overwrites: bool) -> Sequence[Array]:
         return self._launch.run((*inputs, *self._plan.embedded), tuple(results), overwrites)

@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from eltc.base.errors import ArgumentError
+from eltc.base.symbolic import Size
 
 MAX_THREADS = 64  # the limit of IREE's pool, and of the launcher's
 _WORK_PER_NANOSECOND = 100  # of `DispatchCall.work`, on a recent core with its data in cache
 
 
-def nanoseconds(work: int) -> int:
+def nanoseconds(work: Size) -> Size:
     """An estimate of the time on one thread."""
     return work // _WORK_PER_NANOSECOND
 

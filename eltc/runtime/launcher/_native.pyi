@@ -4,10 +4,10 @@ from typing import Any, Literal, TypeAlias, final
 
 from eltc.base.dtypes import Array, DType
 
-_Span: TypeAlias = tuple[int, int]  # the bytes before the first element, and in all
-_Result: TypeAlias = tuple[DType, tuple[int, ...], tuple[int, ...], int]  # type, shape, strides, and buffer or -1
-# The library, the function's name, bindings, constants, workgroups, threads, and estimated nanoseconds on one thread.
-_Dispatch: TypeAlias = tuple[Library, str, tuple[int, ...], tuple[int, ...], int, int, int]
+_Result: TypeAlias = tuple[DType, int, int]  # type, rank, and buffer or -1
+_Dispatch: TypeAlias = tuple[
+    Library, str, tuple[int, ...], int
+]  # the function's name, bindings, and how many constants
 # An argument's index, an offset into the numbers' memory, or a constant array.
 _Source: TypeAlias = tuple[Literal["argument", "numbers"], int] | tuple[Literal["constant"], Array]
 # An argument's index, its lowest and highest value, the type to store it as (None to only check it), whether that is
@@ -25,17 +25,22 @@ class Library:
 class Launch:
     """A launch plan. Raises ValueError if a dispatch's counts of constants and bindings are not its function's.
 
-    The call's buffers are the inputs, then the results that are written, then scratch. `spans` has one item for each.
-    `overwrites` has the pairs (result's buffer, input) that may be the same memory.
+    The call's buffers are the inputs, then the results that are written, then scratch. `overwrites` has the pairs
+    (result's buffer, input) that may be the same memory. `sizes` is all that depends on lengths:
+
+    - for each buffer, its bytes before the first element, and in all;
+    - for each result, its shape, and then its strides in bytes;
+    - for each dispatch, its constants, workgroups, threads, and estimated nanoseconds on one thread.
     """
 
     def __init__(
         self,
         input_count: int,
-        spans: tuple[_Span, ...],
+        buffer_count: int,
         results: tuple[_Result, ...],
         overwrites: tuple[tuple[int, int], ...],
         dispatches: tuple[_Dispatch, ...],
+        sizes: tuple[int, ...],
         /,
     ) -> None: ...
     def run(self, inputs: tuple[Array, ...], outs: tuple[Array | None, ...], overwrites: bool, /) -> tuple[Array, ...]:
@@ -56,6 +61,25 @@ class WarmCall:
         numbers: tuple[_Number, ...],
         out: int,
         returns_tuple: bool,
+        /,
+    ) -> None: ...
+
+@final
+class Family:
+    """Calls like `model` but for their lengths and strides. `watched` is as for `_remember_call`.
+
+    The first registers hold the measures: the length and the stride of each axis of each of the call's arrays.
+    Each instruction, an opcode of runtime/family.py and two operands, sets the next register. `sizes` names the
+    register for each of the launch's sizes. A call is not in the family if a condition fails or an int64 overflows.
+    """
+
+    def __init__(
+        self,
+        model: WarmCall,
+        watched: tuple[tuple[int | Array, ...], ...],
+        measure_count: int,
+        instructions: tuple[tuple[int, int, int], ...],
+        sizes: tuple[int, ...],
         /,
     ) -> None: ...
 
@@ -84,6 +108,9 @@ class WarmCallable:
         arrays) in `watched` must have the same bits too. Those come in stages, and which arguments a stage watches
         may depend on the values in the stages before it.
         """
+
+    def _remember_family(self, args: tuple[Any, ...], kwargs: dict[str, Any], family: Family, /) -> bool:
+        """As `_remember_call`, for calls that are alike but for the lengths and strides of their arrays."""
 
     def _set_guards(self, guards: tuple[tuple[object, str, object], ...], /) -> None:
         """Calls go to Python unless each (dict or object, name, value) still has that very value under the name."""

@@ -40,6 +40,15 @@ static bool add_string(Key *key, PyObject *string) {
     return text ? add_tagged(key, STRING, (uint64_t)length) && add_bytes(key, text, (size_t)length) : has_no_key();
 }
 
+static bool add_measures(Measures *measures, PyArrayObject *array) {
+    if (measures->count + 2 * PyArray_NDIM(array) > MAX_KEY_WORDS) return false;
+    for (int axis = 0; axis < PyArray_NDIM(array); axis++) {
+        measures->values[measures->count++] = PyArray_DIMS(array)[axis];
+        measures->values[measures->count++] = PyArray_STRIDES(array)[axis];
+    }
+    return true;
+}
+
 static bool add_layout(Key *key, PyArrayObject *array) {
     const PyArray_Descr *dtype = PyArray_DESCR(array);
     // Only for these types does the number say all. ml_dtypes' are user-defined.
@@ -48,6 +57,7 @@ static bool add_layout(Key *key, PyArrayObject *array) {
     flags &= ~(uint64_t)NPY_ARRAY_OWNDATA;
     uint64_t type = (uint64_t)dtype->type_num << 1 | PyArray_ISNBO(dtype->byteorder);
     bool fits = add_tagged(key, ARRAY, ndim | type << 8 | flags << 24);
+    if (key->measures) return fits && add_measures(key->measures, array);
     for (uint64_t axis = 0; fits && axis < ndim; axis++)
         fits = add(key, (uint64_t)PyArray_DIMS(array)[axis]) && add(key, (uint64_t)PyArray_STRIDES(array)[axis]);
     return fits;
@@ -103,12 +113,14 @@ static bool add_bits(Key *key, PyObject *value, int depth) {
     return !is_numpy_number(value) || add_scalar_bits(key, value);
 }
 
-bool key_of_call(Key *key, Arguments *arguments, PyObject *args, PyObject *kwargs, PyObject *keep_alive) {
+bool key_of_call(Key *key, Arguments *arguments, PyObject *args, PyObject *kwargs, PyObject *keep_alive,
+                 Measures *measures) {
     Py_ssize_t positional = Py_SIZE(args), keywords = kwargs ? PyDict_Size(kwargs) : 0;
     if (positional + keywords > MAX_ARGUMENTS) return false;
     key->count = arguments->count = 0;
     key->hash = 0;
     key->keep_alive = keep_alive;
+    if ((key->measures = measures)) measures->count = 0;
     bool fits = add_tagged(key, CALL, (uint64_t)(positional << 16 | keywords));
     for (Py_ssize_t i = 0; i < positional; i++) arguments->values[arguments->count++] = PyTuple_GetItem(args, i);
     PyObject *name, *value;
@@ -117,6 +129,7 @@ bool key_of_call(Key *key, Arguments *arguments, PyObject *args, PyObject *kwarg
         fits = add_string(key, name);
     }
     for (int i = 0; fits && i < arguments->count; i++) fits = add_description(key, arguments->values[i], 0);
+    key->measures = NULL;
     return fits;
 }
 

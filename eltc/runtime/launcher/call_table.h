@@ -6,7 +6,7 @@
 
 typedef struct Entry {
     struct Entry *next_in_bucket, *newer;
-    PyObject *call;        // a WarmCall, or NULL
+    PyObject *call;        // a WarmCall or a tuple of families, or NULL
     PyObject *watched;     // NULL, or what to add to the key for another look-up if there is no call or it declines
     PyObject *keep_alive;  // the objects whose addresses are in the key
     uint64_t hash;

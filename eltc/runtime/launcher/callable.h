@@ -1,5 +1,5 @@
 // The type WarmCallable, the base of kernels and loaded functions. Calling one looks its arguments up among the calls
-// that it has been told to remember, and leaves any other call to its Python method `_call_in_python`.
+// and families that it has been told to remember, and leaves any other call to its Python method `_call_in_python`.
 #pragma once
 
 #include "python_api.h"

@@ -17,8 +17,8 @@ typedef struct {
 typedef struct {
     PyArray_Descr *dtype;
     int ndim;
-    npy_intp *shape, *strides;  // of a new array
-    int buffer;                 // its index among the call's buffers, or -1 if the code does not write it
+    const npy_intp *shape, *strides;  // of a new array; they point into the launch's sizes
+    int buffer;                       // its index among the call's buffers, or -1 if the code does not write it
 } Result;
 
 typedef struct {
@@ -29,6 +29,8 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     PyObject *arguments;  // of the constructor, which keep the libraries and the dtypes alive
+    int64_t *sizes;       // all that depends on lengths, in the order that _native.pyi gives
+    Py_ssize_t size_count;
     int input_count, array_buffer_count, buffer_count, result_count, overwrite_count, dispatch_count;
     Span *spans;  // for each buffer
     Result *results;
@@ -40,6 +42,9 @@ typedef struct {
 
 extern PyType_Spec launch_spec;
 extern PyTypeObject *launch_type;
+
+// A new Launch like `model`, with other sizes. Raises ValueError if one is out of range.
+PyObject *launch_resized(const Launch *model, const int64_t *sizes);
 
 // Gives the address of the first element of each input.
 typedef void (*FindInputs)(void *context, char **addresses);

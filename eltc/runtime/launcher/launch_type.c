@@ -10,16 +10,14 @@
 
 PyTypeObject *launch_type;
 
-static bool read_integers(PyObject *tuple, npy_intp *into) {
-    for (Py_ssize_t i = 0; i < PyTuple_Size(tuple); i++)
-        if (!PARSE_ITEM(tuple, i, "n", &into[i])) return false;
-    return true;
-}
+_Static_assert(sizeof(npy_intp) == sizeof(int64_t), "a result's shape and strides are read in place");
 
-static bool read_spans(Launch *self, PyObject *spans) {
-    for (int i = 0; i < self->buffer_count; i++) {
+// Each of the next three takes its sizes from `*next`, and moves that past them.
+
+static bool size_spans(Launch *self, const int64_t **next) {
+    for (int i = 0; i < self->buffer_count; i++, *next += 2) {
         Span *span = &self->spans[i];
-        if (!PARSE_ITEM(spans, i, "(nn)", &span->before, &span->length)) return false;
+        *span = (Span){.before = (*next)[0], .length = (*next)[1]};
         if (!require(0 <= span->before && span->before <= span->length, "a buffer's span is invalid")) return false;
         if (i < self->array_buffer_count) continue;
         size_t padded = ((size_t)span->length + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
@@ -29,20 +27,58 @@ static bool read_spans(Launch *self, PyObject *spans) {
     return true;
 }
 
+static void size_results(Launch *self, const int64_t **next) {
+    for (Result *result = self->results; result < self->results + self->result_count; result++) {
+        result->shape = (const npy_intp *)*next;
+        result->strides = result->shape + result->ndim;
+        *next += 2 * result->ndim;
+    }
+}
+
+static bool size_dispatch(const Launch *self, Dispatch *dispatch, const int64_t **next) {
+    for (int i = 0; i < dispatch->constant_count - 1; i += 2) {
+        uint64_t constant = (uint64_t)*(*next)++;
+        dispatch->constants[i] = (uint32_t)constant;
+        dispatch->constants[i + 1] = (uint32_t)(constant >> 32);
+    }
+    int64_t workgroups = (*next)[0], threads = (*next)[1], nanoseconds = (*next)[2];
+    *next += 3;
+    dispatch->workgroups = (uint32_t)workgroups;
+    dispatch->threads = (int)threads;
+    dispatch->nanoseconds = Py_MAX(0, Py_MIN(nanoseconds, INT32_MAX));
+    for (int i = 0; i < dispatch->binding_count; i++)
+        dispatch->binding_lengths[i] = (size_t)self->spans[dispatch->bindings[i]].length;
+    return require(0 <= workgroups && workgroups <= UINT32_MAX, "a dispatch's grid is out of range") &&
+           require(0 < threads && threads <= MAX_THREADS, "a dispatch takes 1 to 64 threads");
+}
+
+// Sets all that follows from `self->sizes`.
+static bool apply_sizes(Launch *self) {
+    const int64_t *next = self->sizes;
+    self->scratch_bytes = 0;
+    if (!size_spans(self, &next)) return false;
+    size_results(self, &next);
+    size_t local_memory_bytes = 0;
+    int64_t nanoseconds = 0;
+    for (Dispatch *dispatch = self->dispatches; dispatch < self->dispatches + self->dispatch_count; dispatch++) {
+        if (!size_dispatch(self, dispatch, &next)) return false;
+        local_memory_bytes = Py_MAX(local_memory_bytes, (size_t)dispatch->threads * dispatch->local_memory_bytes);
+        nanoseconds += dispatch->nanoseconds;
+    }
+    self->scratch_bytes += local_memory_bytes;
+    self->releases_gil = nanoseconds >= RELEASE_GIL_NANOSECONDS;
+    return true;
+}
+
 static bool read_results(Launch *self, PyObject *results) {
     self->array_buffer_count = self->input_count;
     for (int i = 0; i < self->result_count; i++) {
         Result *result = &self->results[i];
-        PyObject *shape, *strides;
-        if (!PARSE_ITEM(results, i, "(O!O!O!i)", &PyArrayDescr_Type, &result->dtype, &PyTuple_Type, &shape,
-                        &PyTuple_Type, &strides, &result->buffer))
+        if (!PARSE_ITEM(results, i, "(O!ii)", &PyArrayDescr_Type, &result->dtype, &result->ndim, &result->buffer) ||
+            !require(0 <= result->ndim && result->ndim <= NPY_MAXDIMS, "a result has too many axes"))
             return false;
-        result->ndim = (int)PyTuple_Size(shape);
-        if (!require(PyTuple_Size(strides) == result->ndim, "a result needs a stride for each axis")) return false;
-        if (!(result->shape = new_items(2 * result->ndim, sizeof(npy_intp)))) return false;
-        result->strides = result->shape + result->ndim;
-        if (!read_integers(shape, result->shape) || !read_integers(strides, result->strides)) return false;
         self->array_buffer_count += result->buffer != -1;
+        self->size_count += 2 * result->ndim;
     }
     bool valid = 0 <= self->input_count && self->array_buffer_count <= self->buffer_count;
     for (int i = 0; i < self->result_count; i++) {
@@ -60,67 +96,47 @@ static bool read_overwrites(Launch *self, PyObject *overwrites) {
     return true;
 }
 
-static bool read_dispatch(const Launch *self, PyObject *description, Dispatch *dispatch) {
-    PyObject *library, *bindings, *constants;
+static bool read_dispatch(Launch *self, PyObject *description, Dispatch *dispatch) {
+    PyObject *library, *bindings;
     const char *name;
-    long long workgroups, nanoseconds;
-    if (!PyArg_Parse(description, "(O!sO!O!LiL)", library_type, &library, &name, &PyTuple_Type, &bindings,
-                     &PyTuple_Type, &constants, &workgroups, &dispatch->threads, &nanoseconds))
+    int constants;
+    if (!PyArg_Parse(description, "(O!sO!i)", library_type, &library, &name, &PyTuple_Type, &bindings, &constants) ||
+        !require(PyTuple_Size(bindings) <= IREE_MAX_BINDINGS, "a dispatch has too many bindings") ||
+        !require(0 <= constants && constants < IREE_MAX_CONSTANTS / 2, "a dispatch has too many constants"))
         return false;
-    Py_ssize_t binding_count = PyTuple_Size(bindings), constant_count = PyTuple_Size(constants);
-    if (!require(binding_count <= IREE_MAX_BINDINGS, "a dispatch has too many bindings") ||
-        !require(0 < constant_count && constant_count <= IREE_MAX_CONSTANTS, "a dispatch takes 1 to 64 constants") ||
-        !require(0 <= workgroups && workgroups <= UINT32_MAX, "a dispatch's grid is out of range") ||
-        !require(0 < dispatch->threads && dispatch->threads <= MAX_THREADS, "a dispatch takes 1 to 64 threads"))
-        return false;
-    dispatch->binding_count = (int)binding_count;
-    dispatch->constant_count = (int)constant_count;
-    dispatch->workgroups = (uint32_t)workgroups;
-    dispatch->nanoseconds = Py_MAX(0, Py_MIN(nanoseconds, INT32_MAX));
-    for (int i = 0; i < dispatch->constant_count; i++)
-        if (!PARSE_ITEM(constants, i, "I", &dispatch->constants[i])) return false;
+    dispatch->binding_count = (int)PyTuple_Size(bindings);
+    dispatch->constant_count = 2 * constants + 1;
+    self->size_count += constants + 3;
     for (int i = 0; i < dispatch->binding_count; i++) {
         int buffer;
         if (!PARSE_ITEM(bindings, i, "i", &buffer)) return false;
         if (!require(0 <= buffer && buffer < self->buffer_count, "a binding names no buffer")) return false;
         dispatch->bindings[i] = (uint16_t)buffer;
-        dispatch->binding_lengths[i] = (size_t)self->spans[buffer].length;
     }
     return library_bind(library, name, dispatch);
 }
 
-static bool read_dispatches(Launch *self, PyObject *dispatches) {
-    size_t local_memory_bytes = 0;
-    int64_t nanoseconds = 0;
-    for (int i = 0; i < self->dispatch_count; i++) {
-        Dispatch *dispatch = &self->dispatches[i];
-        if (!read_dispatch(self, PyTuple_GetItem(dispatches, i), dispatch)) return false;
-        local_memory_bytes = Py_MAX(local_memory_bytes, (size_t)dispatch->threads * dispatch->local_memory_bytes);
-        nanoseconds += dispatch->nanoseconds;
-    }
-    self->scratch_bytes += local_memory_bytes;
-    self->releases_gil = nanoseconds >= RELEASE_GIL_NANOSECONDS;
-    return true;
-}
-
 static bool read_plan(Launch *self, PyObject *args) {
-    PyObject *spans, *results, *overwrites, *dispatches;
-    if (!PyArg_ParseTuple(args, "iO!O!O!O!", &self->input_count, &PyTuple_Type, &spans, &PyTuple_Type, &results,
-                          &PyTuple_Type, &overwrites, &PyTuple_Type, &dispatches))
+    PyObject *results, *overwrites, *dispatches, *sizes;
+    if (!PyArg_ParseTuple(args, "iiO!O!O!O!", &self->input_count, &self->buffer_count, &PyTuple_Type, &results,
+                          &PyTuple_Type, &overwrites, &PyTuple_Type, &dispatches, &PyTuple_Type, &sizes))
         return false;
-    if (!require(PyTuple_Size(spans) <= UINT16_MAX, "a call has too many buffers")) return false;
+    if (!require(0 <= self->buffer_count && self->buffer_count <= UINT16_MAX, "a call has too many buffers")) return false;
     self->arguments = Py_NewRef(args);
-    self->buffer_count = (int)PyTuple_Size(spans);
+    self->size_count = 2 * self->buffer_count;
     self->result_count = (int)PyTuple_Size(results);
     self->overwrite_count = (int)PyTuple_Size(overwrites);
     self->dispatch_count = (int)PyTuple_Size(dispatches);
-    return require(self->result_count > 0, "a call needs a result") &&
-           (self->spans = new_items(self->buffer_count, sizeof(Span))) &&
-           (self->results = new_items(self->result_count, sizeof(Result))) &&
-           (self->overwrites = new_items(self->overwrite_count, sizeof(Overwrite))) &&
-           (self->dispatches = new_items(self->dispatch_count, sizeof(Dispatch))) &&
-           read_results(self, results) && read_spans(self, spans) && read_overwrites(self, overwrites) &&
-           read_dispatches(self, dispatches);
+    bool valid = require(self->result_count > 0, "a call needs a result") &&
+                 (self->spans = new_items(self->buffer_count, sizeof(Span))) &&
+                 (self->results = new_items(self->result_count, sizeof(Result))) &&
+                 (self->overwrites = new_items(self->overwrite_count, sizeof(Overwrite))) &&
+                 (self->dispatches = new_items(self->dispatch_count, sizeof(Dispatch))) &&
+                 read_results(self, results) && read_overwrites(self, overwrites);
+    for (int i = 0; valid && i < self->dispatch_count; i++)
+        valid = read_dispatch(self, PyTuple_GetItem(dispatches, i), &self->dispatches[i]);
+    return valid && require(PyTuple_Size(sizes) == self->size_count, "a launch has the wrong number of sizes") &&
+           (self->sizes = read_integers(sizes)) && apply_sizes(self);
 }
 
 static PyObject *launch_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(kwargs)) {
@@ -129,9 +145,25 @@ static PyObject *launch_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
     return self;
 }
 
+PyObject *launch_resized(const Launch *model, const int64_t *sizes) {
+    PyObject *object = PyType_GenericAlloc(launch_type, 0);
+    if (!object) return NULL;
+    Launch *self = (Launch *)object;
+    memcpy(object + 1, (const PyObject *)model + 1, sizeof(Launch) - sizeof(PyObject));
+    Py_INCREF(self->arguments);
+    self->sizes = copy_of_items(sizes, self->size_count, sizeof *sizes);
+    self->spans = new_items(self->buffer_count, sizeof(Span));
+    self->results = copy_of_items(model->results, self->result_count, sizeof(Result));
+    self->overwrites = copy_of_items(model->overwrites, self->overwrite_count, sizeof(Overwrite));
+    self->dispatches = copy_of_items(model->dispatches, self->dispatch_count, sizeof(Dispatch));
+    if (!(self->sizes && self->spans && self->results && self->overwrites && self->dispatches && apply_sizes(self)))
+        Py_CLEAR(object);
+    return object;
+}
+
 static void launch_dealloc(PyObject *object) {
     Launch *self = (Launch *)object;
-    for (int i = 0; self->results && i < self->result_count; i++) PyMem_Free(self->results[i].shape);
+    PyMem_Free(self->sizes);
     PyMem_Free(self->spans);
     PyMem_Free(self->results);
     PyMem_Free(self->overwrites);

@@ -4,6 +4,7 @@
 
 #include "callable.h"
 #include "dlpack.h"
+#include "family.h"
 #include "launch.h"
 #include "library.h"
 #include "memory.h"
@@ -32,7 +33,8 @@ PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
     bool complete = module && (library_type = add_type(module, &library_spec)) &&
                     (launch_type = add_type(module, &launch_spec)) &&
-                    (warm_call_type = add_type(module, &warm_call_spec)) && add_type(module, &callable_spec);
+                    (warm_call_type = add_type(module, &warm_call_spec)) &&
+                    (family_type = add_type(module, &family_spec)) && add_type(module, &callable_spec);
     if (!complete) Py_CLEAR(module);
     return module;
 }

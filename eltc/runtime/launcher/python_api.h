@@ -45,5 +45,22 @@ static inline bool require(bool holds, const char *message) {
     return holds;
 }
 
+// A copy of `count` items, to be freed by PyMem_Free. Returns NULL with MemoryError set.
+static inline void *copy_of_items(const void *items, Py_ssize_t count, size_t item_size) {
+    void *copy = PyMem_Malloc((size_t)count * item_size);
+    return copy ? memcpy(copy, items, (size_t)count * item_size) : PyErr_NoMemory();
+}
+
+// The items of a tuple, to be freed by PyMem_Free. Returns NULL with an exception set.
+static inline int64_t *read_integers(PyObject *tuple) {
+    int64_t *integers = new_items(PyTuple_Size(tuple), sizeof *integers);
+    for (Py_ssize_t i = 0; integers && i < PyTuple_Size(tuple); i++) {
+        if ((integers[i] = PyLong_AsLongLong(PyTuple_GetItem(tuple, i))) != -1 || !PyErr_Occurred()) continue;
+        PyMem_Free(integers);
+        return NULL;
+    }
+    return integers;
+}
+
 // PyArg_ParseTuple for an item of a tuple, which need not be a tuple itself.
 #define PARSE_ITEM(tuple, index, ...) PyArg_Parse(PyTuple_GetItem(tuple, index), __VA_ARGS__)

@@ -2,7 +2,6 @@
 
 #include <stdalign.h>
 
-#include "launch.h"
 #include "memory.h"
 
 #define MAX_NUMBER_BYTES 512
@@ -26,7 +25,8 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     PyObject *arguments;  // of the constructor, which keep all that is pointed to below alive
-    const Launch *launch;
+    PyObject *model;      // or the call that this is a resized copy of, which owns all but the launch
+    Launch *launch;
     Source *sources;
     Number *numbers;
     int number_count;
@@ -147,11 +147,31 @@ static PyObject *warm_call_new(PyTypeObject *type, PyObject *args, PyObject *Py_
     return self;
 }
 
+const Launch *warm_call_launch(PyObject *call) { return ((WarmCall *)call)->launch; }
+
+PyObject *warm_call_resized(PyObject *model, const int64_t *sizes) {
+    PyObject *launch = launch_resized(warm_call_launch(model), sizes);
+    PyObject *object = launch ? PyType_GenericAlloc(warm_call_type, 0) : NULL;
+    if (!object) {
+        Py_XDECREF(launch);
+        return NULL;
+    }
+    memcpy(object + 1, model + 1, sizeof(WarmCall) - sizeof(PyObject));
+    ((WarmCall *)object)->model = Py_NewRef(model);
+    ((WarmCall *)object)->launch = (Launch *)launch;
+    return object;
+}
+
 static void warm_call_dealloc(PyObject *object) {
     WarmCall *self = (WarmCall *)object;
-    PyMem_Free(self->sources);
-    PyMem_Free(self->numbers);
-    Py_XDECREF(self->arguments);
+    if (self->model) {
+        Py_DECREF((PyObject *)self->launch);
+        Py_DECREF(self->model);
+    } else {
+        PyMem_Free(self->sources);
+        PyMem_Free(self->numbers);
+        Py_XDECREF(self->arguments);
+    }
     free_instance(object);
 }
 
