@@ -10,8 +10,8 @@ import scipy.special
 
 import eltc
 from eltc.base import dtypes
+from eltc.numpy.ufunc_calls import op_name
 from eltc.ops import OPS
-from eltc.ops.numpy_api.ufunc_calls import op_name
 from support.arrays import assert_same, difference, operands, ordinary
 from support.effort import EXHAUSTIVE
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eltc import ops  # noqa: F401, which fills the table that a tracer's operators look their ops up in
+import eltc.numpy  # noqa: F401, which fills the tables that a tracer looks its ops and methods up in
 from eltc.api.arguments import Parameters, Static, StaticState
 from eltc.api.state.captured import CapturedState
 from eltc.api.traced_numpy import traced_constant, with_traced_numpy

@@ -39,7 +39,7 @@ state = _State()
 
 _MAKE_IT_STATIC = "a number that is passed to a kernel has no value while it is traced, unless jit(static=...) names it"
 
-# NumPy's functions and an array's methods that work inside a kernel, by name. `eltc.ops.numpy_api` fills them.
+# NumPy's functions and an array's methods that work inside a kernel, by name. `eltc.numpy` fills them.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 METHODS: dict[str, Callable[..., Any]] = {}
 

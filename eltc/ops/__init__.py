@@ -16,7 +16,6 @@ from eltc.ops import (  # noqa: F401
     layout,
     logic,
     nary,
-    numpy_api,
     packing,
     quantization,
     reductions,

@@ -13,12 +13,12 @@ from eltc.base.errors import ShapeError, TraceError
 from eltc.graph.lengths import as_size
 from eltc.graph.nodes import Node
 from eltc.graph.tracing import Tracer, as_tracer
+from eltc.numpy.creation import as_element
+from eltc.numpy.registry import array_method
+from eltc.numpy.reshaping import view_of
 from eltc.ops import gathering, shapes
 from eltc.ops.indexing import assign, index, plain_key
 from eltc.ops.layout import transpose
-from eltc.ops.numpy_api.creation import as_element
-from eltc.ops.numpy_api.registry import array_method
-from eltc.ops.numpy_api.reshaping import view_of
 from eltc.ops.ternary import where
 
 

@@ -8,7 +8,7 @@ from typing import NoReturn
 from eltc.base.errors import TraceError
 from eltc.graph.op import OPS
 from eltc.graph.tracing import FUNCTIONS, METHODS
-from eltc.ops.numpy_api.registry import array_method
+from eltc.numpy.registry import array_method
 
 # The reason and the advice, for NumPy's names.
 REFUSED = {

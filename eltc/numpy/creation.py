@@ -12,9 +12,9 @@ from eltc.base.errors import ArgumentError
 from eltc.base.inequalities import greatest
 from eltc.graph.lengths import NamedLength, as_size, quotient
 from eltc.graph.tracing import Tracer, as_tracer
+from eltc.numpy.registry import numpy_function, register
 from eltc.ops import shapes
 from eltc.ops.activations import identity
-from eltc.ops.numpy_api.registry import numpy_function, register
 
 
 def as_element(value: Any, dtype: Any) -> Tracer:

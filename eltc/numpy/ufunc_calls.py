@@ -13,11 +13,11 @@ from eltc.base import dtypes
 from eltc.base.errors import DTypeError, NeedsValues, TraceError
 from eltc.graph.op import OPS
 from eltc.graph.tracing import FUNCTIONS, Tracer, as_tracer, labelled
+from eltc.numpy.refusals import refuse
+from eltc.numpy.registry import array_method
 from eltc.ops import arithmetic, ufuncs, unary
 from eltc.ops.activations import identity
 from eltc.ops.indexing import assign
-from eltc.ops.numpy_api.refusals import refuse
-from eltc.ops.numpy_api.registry import array_method
 from eltc.ops.rules import FLOATING
 from eltc.ops.ternary import where
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from eltc.base import dtypes
 from eltc.base.errors import TraceError
+from eltc.numpy.registry import numpy_function, register
 from eltc.ops import reductions, ternary, unary
-from eltc.ops.numpy_api.registry import numpy_function, register
 
 for _name in ("sum", "prod", "mean", "any", "all", "argmax", "argmin"):
     register(getattr(reductions, _name), _name, method=True)

@@ -13,10 +13,10 @@ from eltc.base.errors import ArgumentError, ShapeError, TraceError
 from eltc.graph.cells import View
 from eltc.graph.lengths import NamedLength, as_size
 from eltc.graph.tracing import Tracer, as_tracer
+from eltc.numpy.registry import array_method, function_and_method, numpy_function, register
 from eltc.ops import layout, shapes
 from eltc.ops.indexing import along
 from eltc.ops.layout import normalize_axes, normalize_axis
-from eltc.ops.numpy_api.registry import array_method, function_and_method, numpy_function, register
 
 
 def view_of(

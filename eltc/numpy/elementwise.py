@@ -13,13 +13,13 @@ import numpy as np
 from eltc.base import dtypes
 from eltc.base.errors import ArgumentError, TraceError
 from eltc.graph.tracing import FUNCTIONS, Tracer, as_tracer
+from eltc.numpy.creation import as_element, full_like
+from eltc.numpy.registry import array_method, function_and_method, numpy_function, register
+from eltc.numpy.ufunc_calls import store
 from eltc.ops import arithmetic, elementary, ternary, unary
 from eltc.ops.gathering import searchsorted
 from eltc.ops.indexing import along
 from eltc.ops.layout import normalize_axis
-from eltc.ops.numpy_api.creation import as_element, full_like
-from eltc.ops.numpy_api.registry import array_method, function_and_method, numpy_function, register
-from eltc.ops.numpy_api.ufunc_calls import store
 from eltc.ops.rules import promote
 from eltc.ops.shapes import broadcast_like
 

@@ -11,12 +11,12 @@ import numpy as np
 from eltc.base.errors import ArgumentError, ShapeError, TraceError
 from eltc.graph.lengths import NamedLength
 from eltc.graph.tracing import Tracer, as_tracer
+from eltc.numpy.registry import function_and_method, numpy_function, register
+from eltc.numpy.reshaping import at_least
 from eltc.ops import joins, shapes
 from eltc.ops.gathering import take
 from eltc.ops.indexing import along, index
 from eltc.ops.layout import normalize_axis
-from eltc.ops.numpy_api.registry import function_and_method, numpy_function, register
-from eltc.ops.numpy_api.reshaping import at_least
 
 
 @numpy_function

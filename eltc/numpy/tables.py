@@ -7,9 +7,9 @@ from typing import Any
 from eltc.base import dtypes
 from eltc.base.errors import ArgumentError, ShapeError
 from eltc.graph.tracing import Tracer, as_tracer
+from eltc.numpy.registry import function_and_method, numpy_function
 from eltc.ops import gathering
 from eltc.ops.layout import normalize_axis
-from eltc.ops.numpy_api.registry import function_and_method, numpy_function
 
 
 def _table(name: str, a: Any, axis: int | None) -> tuple[Tracer, int]:
