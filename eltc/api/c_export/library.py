@@ -22,11 +22,14 @@ from eltc.base.errors import ArgumentError, TargetError
 from eltc.base.files import replacing
 from eltc.compiler import iree
 from eltc.lowering.emit.render import render_text
+from eltc.runtime import launcher
+from eltc.runtime.cpu import processor
 from eltc.runtime.descriptor import OPAQUE_ONE, Buffer
 from eltc.runtime.manifest import Manifest
 from eltc.version import __version__
 
 _TEXTS = ("h", "c", "cmake")
+_LAUNCH_ABI = Path(launcher.__file__).with_name("launch_abi.h")
 # Those of the C standard, and those that they or the C file include.
 _SYSTEM_HEADERS = """
 alloca assert complex cpuid ctype endian errno features fenv float intrin inttypes iso646 limits locale malloc math
@@ -93,7 +96,8 @@ def files(name: str, exports: Sequence[Export], builds: Sequence[Build]) -> dict
     data = {
         **{"library": library, "version": comment(__version__), "builds": builds},
         "macro": library.upper() if len(library) > 1 else f"ELTC_{library.upper()}",  # unistd.h has F_OK and X_OK
-        **{"calls": calls, "constants": list(constants)},
+        **{"calls": calls, "constants": list(constants), "launch_abi": _LAUNCH_ABI.read_text("ascii")},
+        "features": processor.FEATURES[builds[0].cpu.architecture],
         **{"architecture": builds[0].cpu.architecture, "system": builds[0].cpu.system_or_this_one},
     }
 

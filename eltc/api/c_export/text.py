@@ -39,7 +39,7 @@ def identifier(name: str, otherwise: str) -> str:
 
 def identifiers(code: str) -> set[str]:
     """Those that are taken in a file with this code."""
-    return {*re.findall(r"\w+", re.sub(r"/\*.*?\*/", "", code, flags=re.DOTALL)), *_RESERVED.split()}
+    return {*re.findall(r"\w+", re.sub(r"/\*.*?\*/|//[^\n]*", "", code, flags=re.DOTALL)), *_RESERVED.split()}
 
 
 def distinct(names: Iterable[str]) -> list[str]:

@@ -12,17 +12,6 @@ from eltc.backends.common import check_features
 from eltc.base.errors import TargetError
 from eltc.runtime.cpu import processor
 
-# The feature that LLVM switches on with each of these, and that a build therefore needs too.
-_IMPLIED = {
-    "avx": ["sse4.2"],
-    "avx2": ["avx"],
-    "fma": ["avx"],
-    "f16c": ["avx"],
-    "avx512f": ["avx2", "fma", "f16c"],
-    **{f"avx512{name}": ["avx512f"] for name in ("cd", "vl", "bw", "dq", "vnni")},
-    **{f"avx512{name}": ["avx512bw"] for name in ("vbmi", "vbmi2")},
-}
-
 
 class Cpu(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     architecture: Literal["host", "x86_64", "aarch64", "riscv64"]
@@ -58,5 +47,5 @@ class Cpu(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
         check_features(self.features, known, f"{where}: `cpu.features`")
         features = list(self.features)
         for feature in features:
-            features += [implied for implied in _IMPLIED.get(feature, ()) if implied not in features]
+            features += [implied for implied in known[feature].implies if implied not in features]
         return replace(self, features=tuple(feature for feature in known if feature in features))

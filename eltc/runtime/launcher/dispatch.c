@@ -2,7 +2,6 @@
 
 #include <fenv.h>
 #include <stdatomic.h>
-#include <string.h>
 
 #include "stack.h"
 #include "thread_pool.h"
@@ -13,8 +12,6 @@
 #define fegetmode fegetenv
 #define fesetmode fesetenv
 #endif
-
-const IreeEnvironment empty_environment;
 
 typedef struct {
     IreeDispatch shared;
@@ -48,21 +45,12 @@ static void *run_dispatch(void *argument) {
     Request *request = argument;
     const Dispatch *dispatch = request->dispatch;
     uint32_t constants[IREE_MAX_CONSTANTS];
-    void *bindings[IREE_MAX_BINDINGS];
-    memcpy(constants, dispatch->constants, (size_t)dispatch->constant_count * sizeof *constants);
-    constants[dispatch->constant_count - 1] = request->memory->flags | FLAG_DEFAULT_FLOAT_MODE;
+    const void *bindings[IREE_MAX_BINDINGS];
+    pack_constants(constants, dispatch->sizes, dispatch->size_count, request->memory->flags | FLAG_DEFAULT_FLOAT_MODE);
     for (int i = 0; i < dispatch->binding_count; i++) bindings[i] = request->memory->buffers[dispatch->bindings[i]];
     Running running = {
-        .shared = {
-            .workgroup_size_x = 1, .workgroup_size_y = 1, .workgroup_size_z = 1,
-            .workgroup_count_x = dispatch->workgroups, .workgroup_count_y = 1, .workgroup_count_z = 1,
-            .thread_count = (uint8_t)dispatch->threads,
-            .constant_count = (uint16_t)dispatch->constant_count,
-            .constants = constants,
-            .binding_count = (uint8_t)dispatch->binding_count,
-            .bindings = bindings,
-            .binding_lengths = dispatch->binding_lengths,
-        },
+        .shared = dispatch_over(dispatch->workgroups, dispatch->threads, constants, dispatch->size_count, bindings,
+                                dispatch->binding_lengths, dispatch->binding_count),
         .dispatch = dispatch,
         .local_memory = request->memory->local_memory,
     };

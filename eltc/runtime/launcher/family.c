@@ -34,11 +34,11 @@ static bool execute(const Instruction *instruction, const int64_t *registers, in
     switch (instruction->opcode) {
         case ADD: return !__builtin_add_overflow(a, b, result);
         case MUL: return !__builtin_mul_overflow(a, b, result);
-        case MIN: return *result = Py_MIN(a, b), true;
-        case MAX: return *result = Py_MAX(a, b), true;
+        case MIN: return *result = size_min(a, b), true;
+        case MAX: return *result = size_max(a, b), true;
         case FLOORDIV:
             if (b == 0 || (a == INT64_MIN && b == -1)) return false;
-            return *result = a / b - (a % b != 0 && (a < 0) != (b < 0)), true;
+            return *result = size_floordiv(a, b), true;
         default: return *result = a, a == b;
     }
 }

@@ -6,25 +6,19 @@
 
 #define SCRATCH_ON_STACK 1024
 
-static bool spans_meet(const Launch *self, char *const *buffers, int a, int b) {
-    uintptr_t start_a = (uintptr_t)buffers[a], length_a = (uintptr_t)self->spans[a].length;
-    uintptr_t start_b = (uintptr_t)buffers[b], length_b = (uintptr_t)self->spans[b].length;
-    return length_a && length_b && start_a < start_b + length_b && start_b < start_a + length_a;
-}
-
 static bool may_overwrite(const Launch *self, int result_buffer, int input) {
     for (const Overwrite *o = self->overwrites; o < self->overwrites + self->overwrite_count; o++)
         if (o->result_buffer == result_buffer && o->input == input) return true;
     return false;
 }
 
-// It compares only where buffers start and end, so it cannot tell whether two columns of one array share elements.
 static Overlap find_overlap(const Launch *self, char *const *buffers) {
     Overlap found = OVERLAP_NONE;
     for (int written = self->input_count; written < self->array_buffer_count; written++) {
         for (int other = 0; other < written; other++) {
-            if (!spans_meet(self, buffers, written, other)) continue;
-            if (buffers[written] != buffers[other] || !may_overwrite(self, written, other)) return OVERLAP_UNKNOWN;
+            Overlap own = overlap_of(buffers[written], self->spans[written].length, buffers[other], self->spans[other].length);
+            if (own == OVERLAP_NONE) continue;
+            if (own != OVERLAP_EXACT || !may_overwrite(self, written, other)) return OVERLAP_UNKNOWN;
             found = OVERLAP_EXACT;
         }
     }

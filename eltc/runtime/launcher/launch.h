@@ -49,11 +49,9 @@ PyObject *launch_resized(const Launch *model, const int64_t *sizes);
 // Gives the address of the first element of each input.
 typedef void (*FindInputs)(void *context, char **addresses);
 
-// How the `out` arrays lie among the inputs: apart from all, or exactly over some that the plan allows.
-typedef enum { OVERLAP_NONE, OVERLAP_EXACT, OVERLAP_UNKNOWN } Overlap;
-
 // `out` is NULL, an array, or a tuple with an array or None for each result. Inputs and `out` must be laid out as the
-// plan says. Returns the results, or None, with nothing written, if the overlap is unknown and only Python can tell.
+// plan says, and `overlap_of_out` is how they lie to each other. Returns the results, or None, with nothing written,
+// if that is unknown and only Python can tell.
 PyObject *launch_run(const Launch *self, FindInputs find_inputs, void *context, PyObject *out, Overlap overlap_of_out,
                      bool as_tuple);
 

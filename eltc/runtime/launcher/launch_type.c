@@ -36,11 +36,8 @@ static void size_results(Launch *self, const int64_t **next) {
 }
 
 static bool size_dispatch(const Launch *self, Dispatch *dispatch, const int64_t **next) {
-    for (int i = 0; i < dispatch->constant_count - 1; i += 2) {
-        uint64_t constant = (uint64_t)*(*next)++;
-        dispatch->constants[i] = (uint32_t)constant;
-        dispatch->constants[i + 1] = (uint32_t)(constant >> 32);
-    }
+    dispatch->sizes = *next;
+    *next += dispatch->size_count;
     int64_t workgroups = (*next)[0], threads = (*next)[1], nanoseconds = (*next)[2];
     *next += 3;
     dispatch->workgroups = (uint32_t)workgroups;
@@ -105,7 +102,7 @@ static bool read_dispatch(Launch *self, PyObject *description, Dispatch *dispatc
         !require(0 <= constants && constants < IREE_MAX_CONSTANTS / 2, "a dispatch has too many constants"))
         return false;
     dispatch->binding_count = (int)PyTuple_Size(bindings);
-    dispatch->constant_count = 2 * constants + 1;
+    dispatch->size_count = constants;
     self->size_count += constants + 3;
     for (int i = 0; i < dispatch->binding_count; i++) {
         int buffer;

@@ -60,10 +60,10 @@ bool library_bind(PyObject *library, const char *name, Dispatch *dispatch) {
     for (uint32_t i = 0; i < self->table->exports.count; i++) {
         if (strcmp(self->table->exports.names[i], name) != 0) continue;
         const IreeFunctionAttributes *stated = &self->table->exports.attributes[i];
-        if (stated->constant_count != dispatch->constant_count || stated->binding_count != dispatch->binding_count) {
+        int constant_count = count_of_constants(dispatch->size_count);
+        if (stated->constant_count != constant_count || stated->binding_count != dispatch->binding_count) {
             PyErr_Format(PyExc_ValueError, "%s takes %d constants and %d bindings, but its descriptor has %d and %d",
-                         name, stated->constant_count, stated->binding_count, dispatch->constant_count,
-                         dispatch->binding_count);
+                         name, stated->constant_count, stated->binding_count, constant_count, dispatch->binding_count);
             return false;
         }
         dispatch->function = self->table->exports.functions[i];
