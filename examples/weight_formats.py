@@ -1,6 +1,7 @@
 """Weight formats in plain NumPy, each one kernel to encode and one to decode.
 
-GGUF's Q8_0, Q4_0 and MXFP4 have the bytes of the gguf package. NF4 has the levels of QLoRA (Dettmers and others, 2023).
+GGUF's Q8_0, Q4_0 and MXFP4 have the bytes of the gguf package. It only decodes Q4_K, and gets the same values.
+NF4 has the levels of QLoRA (Dettmers and others, 2023). The weights may be float32, float16 or bfloat16.
 The functions also run without the decorator, which is what the times are compared with.
 
     python examples/weight_formats.py [ROWS]
@@ -40,6 +41,11 @@ def inverse(scale: Any) -> Any:
     return (scale != 0) / np.where(scale == 0, 1, scale)
 
 
+def in_blocks(weights: Any, *shape: int) -> Any:
+    """The weights in float32, in which the formats compute whatever a model stores."""
+    return weights.astype(np.float32).reshape(-1, *shape)
+
+
 def as_bytes(scale: Any) -> Any:
     return scale.astype(np.float16).view(np.uint8)
 
@@ -60,7 +66,7 @@ def one_per_byte(packed: Any) -> Any:
 
 @eltc.jit
 def to_q8_0(weights: Any) -> Any:
-    blocks = weights.reshape(-1, 32)
+    blocks = in_blocks(weights, 32)
     scale = abs(blocks).max(axis=1, keepdims=True) / 127
     ratios = blocks * inverse(scale)
     codes = (ratios + np.copysign(BELOW_HALF, ratios)).astype(np.int8)
@@ -74,7 +80,7 @@ def from_q8_0(blocks: Any) -> Any:
 
 @eltc.jit
 def to_q4_0(weights: Any) -> Any:
-    blocks = weights.reshape(-1, 32)
+    blocks = in_blocks(weights, 32)
     scale = np.take_along_axis(blocks, abs(blocks).argmax(axis=1, keepdims=True), axis=1) / -8
     codes = np.minimum(blocks * inverse(scale) + 8.5, 15).astype(np.uint8)
     return np.concatenate([as_bytes(scale), two_per_byte(codes)], axis=1)
@@ -85,6 +91,39 @@ def from_q4_0(blocks: Any) -> Any:
     return (one_per_byte(blocks[:, 2:]).astype(np.float32) - 8) * scale_of(blocks)
 
 
+def in_six_bits(values: Any) -> tuple[Any, Any]:
+    """A float16 unit for each row, and the values in that unit, rounded up so that they still span their weights."""
+    unit = (values.max(axis=1, keepdims=True) / 63).astype(np.float16).astype(np.float32)
+    return unit, np.minimum(np.ceil(values * inverse(unit)), 63).astype(np.uint8)
+
+
+@eltc.jit
+def to_q4_k(weights: Any) -> Any:
+    """Eight groups of 32, each with a 6-bit scale and offset that span it. It does not search for closer ones."""
+    groups = in_blocks(weights, 8, 32)
+    offset_unit, offsets = in_six_bits(abs(np.minimum(groups.min(axis=2), 0)))
+    offset = offset_unit * offsets
+    scale_unit, scales = in_six_bits(abs(groups.max(axis=2) + offset) / 15)
+    ratios = (groups + offset[..., None]) * inverse(scale_unit * scales)[..., None]
+    codes = np.clip(np.rint(ratios), 0, 15).astype(np.uint8)
+    # The last four scales and offsets share four bytes, and keep their top bits above those of the first four.
+    first = [each[:, :4] | each[:, 4:] >> 4 << 6 for each in (scales, offsets)]
+    last = scales[:, 4:] & 15 | offsets[:, 4:] << 4
+    packed = (codes[:, ::2] | codes[:, 1::2] << 4).reshape(-1, 128)
+    return np.concatenate([as_bytes(scale_unit), as_bytes(offset_unit), *first, last, packed], axis=1)
+
+
+@eltc.jit
+def from_q4_k(blocks: Any) -> Any:
+    last, packed = blocks[:, 12:16], blocks[:, 16:].reshape(-1, 4, 32)
+    scale, offset = (
+        scale_of(unit) * np.concatenate([first & 63, low | first >> 6 << 4], axis=1)
+        for unit, first, low in [(blocks, blocks[:, 4:8], last & 15), (blocks[:, 2:], blocks[:, 8:12], last >> 4)]
+    )
+    codes = np.stack([packed & 15, packed >> 4], axis=2).reshape(-1, 8, 32)
+    return (scale[..., None] * codes - offset[..., None]).reshape(-1, 256)
+
+
 def half_the_scale(exponent: Any) -> Any:
     """2 ** (exponent - 128), from its bits."""
     wide = exponent.astype(np.int32)
@@ -93,7 +132,7 @@ def half_the_scale(exponent: Any) -> Any:
 
 @eltc.jit
 def to_mxfp4(weights: Any) -> Any:
-    blocks = weights.reshape(-1, 32)
+    blocks = in_blocks(weights, 32)
     peak = abs(blocks).max(axis=1, keepdims=True)
     exponent = np.where(peak > 0, np.floor(np.log2(np.where(peak > 0, peak, 1))) + 125, 0).astype(np.uint8)
     scale = np.where(peak > 0, half_the_scale(exponent), 1)  # that of zeros is subnormal, which a GPU may read as 0
@@ -109,7 +148,7 @@ def from_mxfp4(blocks: Any) -> Any:
 
 @eltc.jit
 def to_nf4(weights: Any) -> Any:
-    blocks = weights.reshape(-1, 64)
+    blocks = in_blocks(weights, 64)
     peak = abs(blocks).max(axis=1, keepdims=True)
     codes = np.searchsorted(midpoints(NF4), blocks * inverse(peak)).astype(np.uint8)
     return codes[:, ::2] << 4 | codes[:, 1::2], peak
@@ -122,7 +161,7 @@ def from_nf4(packed: Any, peak: Any) -> Any:
 
 def in_tiles(matrix: Any) -> Any:
     rows, columns = matrix.shape
-    return matrix.reshape(rows // TILE, TILE, columns // TILE, TILE)
+    return matrix.astype(np.float32).reshape(rows // TILE, TILE, columns // TILE, TILE)
 
 
 @eltc.jit
@@ -135,12 +174,13 @@ def to_float8(weights: Any) -> Any:
 
 @eltc.jit
 def from_float8(codes: Any, scales: Any) -> Any:
-    return (in_tiles(codes).astype(np.float32) * scales).reshape(codes.shape)
+    return (in_tiles(codes) * scales).reshape(codes.shape)
 
 
 FORMATS = {
     "Q8_0": (to_q8_0, from_q8_0),
     "Q4_0": (to_q4_0, from_q4_0),
+    "Q4_K": (to_q4_k, from_q4_k),
     "MXFP4": (to_mxfp4, from_mxfp4),
     "NF4": (to_nf4, from_nf4),
     "float8": (to_float8, from_float8),

@@ -83,7 +83,7 @@ def test_a_file_of_another_kind_gets_a_message(name, others, run_example):
 
 @pytest.mark.exhaustive
 def test_weight_formats(run_example):
-    assert run_example("weight_formats", 128).count("same as NumPy") == 5
+    assert run_example("weight_formats", 128).count("same as NumPy") == 6
 
 
 @pytest.mark.exhaustive
@@ -105,3 +105,29 @@ def test_gguf_formats_have_the_bytes_of_the_gguf_package(name, target):
     for encode, decode in (own, map(eltc.jit, (theirs.quantize_blocks, theirs.dequantize_blocks))):
         assert_same(encode(weights, target=target), packed)
         assert_same(decode(packed, target=target), theirs.dequantize_blocks(packed))
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float16])
+@pytest.mark.parametrize("name", ["Q8_0", "Q4_0", "MXFP4"])
+@pytest.mark.exhaustive(name=["Q4_0", "MXFP4"])
+def test_gguf_formats_from_weights_as_models_store_them(name, dtype):
+    weights = (np.random.default_rng(0).standard_normal((70, 32)) / 50).astype(dtype)
+    encode, _ = runpy.run_path(EXAMPLES / "weight_formats.py")["FORMATS"][name]
+    assert_same(encode(weights), gguf.quantize(weights, gguf.GGMLQuantizationType[name]))
+
+
+@pytest.mark.exhaustive
+def test_the_gguf_package_decodes_q4_k(target):
+    random, theirs = np.random.default_rng(0), gguf.quants.Q4_K.dequantize_blocks
+    groups = random.standard_normal((40, 8, 32)) * random.uniform(0.01, 1, (40, 8, 1))
+    groups[0], groups[1], groups[2] = 0, abs(groups[1]) + 1, -abs(groups[2]) - 1
+    weights = groups.reshape(40, 256).astype(ml_dtypes.bfloat16)
+    encode, decode = runpy.run_path(EXAMPLES / "weight_formats.py")["FORMATS"]["Q4_K"]
+    packed = encode(weights, target=target)
+    assert_same(packed, encode.__wrapped__(weights))
+    # Half a step of the 15 that span a group and zero, and the rounding of its 6-bit scale and offset.
+    span = groups.max(2, initial=0) - groups.min(2, initial=0)
+    error = abs(theirs(packed) - weights.astype(np.float32)).reshape(groups.shape).max(2)
+    assert np.all(error <= (span + 2.5 * span.max(1, keepdims=True) / 63) / 30)
+    packed[:, 4:] = random.integers(0, 256, (40, 140))
+    assert_same(decode(packed, target=target), theirs(packed))
