@@ -13,22 +13,16 @@ import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_array_equal
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
 import eltc
 from eltc.frontends.onnx.operators import OPERATORS
+from support.onnx_models import parsed
 
 ROOT = Path(__file__).parent.parent
 Backend = eltc.onnx.Backend
 X = np.array([[-2, -0.5, 0], [0.5, 1, 7]], np.float32)
-
-
-def parsed(text, opset=21, **initializers):
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1, "local": 1]>'
-    model = onnx.parser.parse_model(f"{header} {text}")
-    model.graph.initializer.extend(numpy_helper.from_array(np.asarray(v), k) for k, v in initializers.items())
-    return model
 
 
 def assert_same(actual, expected):

@@ -7,6 +7,7 @@ from eltc.ops import (  # noqa: F401
     activations,
     arithmetic,
     comparison,
+    dynamic_lengths,
     dynamic_quantization,
     elementary,
     formulas,

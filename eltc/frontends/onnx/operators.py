@@ -14,7 +14,7 @@ import numpy as np
 from eltc.api import ops
 from eltc.base import dtypes
 from eltc.base.errors import ArgumentError, TraceError
-from eltc.frontends.onnx import layout, quantization, reductions, scattering
+from eltc.frontends.onnx import layout, masks, quantization, reductions, scattering
 from eltc.frontends.onnx.reductions import reduction, widened
 from eltc.frontends.onnx.tensors import element_type
 from eltc.graph import tracing
@@ -184,12 +184,16 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Reshape": layout.reshape,
     "Flatten": layout.flatten,
     "Expand": layout.expand,
-    "Tile": lambda x, repeats: np.tile(x, repeats),
+    "Tile": layout.tile,
     "Range": layout.range_,
     "ConstantOfShape": layout.constant_of_shape,
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "Split": layout.split,
     "Pad": layout.pad,
+    "DepthToSpace": layout.depth_to_space,
+    "SpaceToDepth": layout.space_to_depth,
+    "Trilu": masks.trilu,
+    "OneHot": masks.one_hot,
     "Gather": layout.gather,
     "GatherElements": layout.gather_elements,
     "GatherND": layout.gather_nd,
@@ -199,8 +203,8 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ReduceSum": reduction(ops.sum),
     "ReduceMean": reduction(ops.mean),
     "ReduceProd": reduction(ops.prod),
-    "ReduceMax": reduction(reductions.extreme(ops.max, 0)),
-    "ReduceMin": reduction(reductions.extreme(ops.min, 1)),
+    "ReduceMax": reduction(reductions.largest),
+    "ReduceMin": reduction(reductions.smallest),
     "ReduceL1": reduction(lambda x, axes, keepdims: ops.sum(abs(x), axes, keepdims=keepdims)),
     "ReduceL2": reduction(lambda x, axes, keepdims: ops.sqrt(ops.sum(x * x, axes, keepdims=keepdims))),
     "ReduceSumSquare": reduction(lambda x, axes, keepdims: ops.sum(x * x, axes, keepdims=keepdims)),
@@ -209,6 +213,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "ArgMax": reductions.position_of(ops.argmax),
     "ArgMin": reductions.position_of(ops.argmin),
     "GlobalAveragePool": lambda x: ops.mean(x, tuple(range(2, x.ndim)), keepdims=True),
+    "GlobalMaxPool": lambda x: reductions.largest(x, range(2, x.ndim), keepdims=True),
     # Layers on a reduction or a join
     "Softmax": reductions.softmax,
     "LogSoftmax": reductions.log_softmax,
@@ -222,7 +227,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     # Quantization
     "QuantizeLinear": quantization.quantize_linear,
     "DequantizeLinear": quantization.dequantize_linear,
-    "DynamicQuantizeLinear": lambda x: ops.dynamic_quantize(x, "uint8", symmetric=False),
+    "DynamicQuantizeLinear": quantization.dynamic_quantize_linear,
     "com.microsoft.QuantizeLinear": quantization.quantize_linear,
     "com.microsoft.DequantizeLinear": quantization.dequantize_linear,
     "com.microsoft.QLinearAdd": quantization.binary(ops.add),
@@ -234,7 +239,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
 SCATTERS = ("ScatterND", "ScatterElements")
 # The positions of the inputs that choose the code. An entry gets each as a list, but for a scatter's long one.
 COMPILE_TIME_INPUTS = {
-    **dict.fromkeys(("Unsqueeze", "Squeeze", "Reshape", "Expand", "Tile", "Split", *SCATTERS), (1,)),
+    **dict.fromkeys(("Unsqueeze", "Squeeze", "Reshape", "Expand", "Tile", "Split", "OneHot", *SCATTERS), (1,)),
     **{name: (1,) for name in OPERATORS if name.startswith("Reduce")},
     "Slice": (1, 2, 3, 4),
     "Pad": (1, 3),

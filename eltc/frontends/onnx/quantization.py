@@ -9,6 +9,7 @@ from eltc.api import ops
 from eltc.base import dtypes
 from eltc.base.dtypes import DType
 from eltc.base.errors import DTypeError, ShapeError
+from eltc.frontends.onnx.reductions import largest, smallest
 from eltc.frontends.onnx.tensors import element_type
 from eltc.graph import tracing
 from eltc.graph.tracing import Tracer
@@ -81,6 +82,15 @@ def dequantize_linear(
     result = _type(output_dtype, "output_dtype", scale.dtype)
     scale, zero, placement = _parameters(q, scale, zero_point, axis, block_size)
     return ops.dequantize(q, scale, zero, result, **placement)
+
+
+def dynamic_quantize_linear(x: Tracer) -> Any:
+    """As `eltc.dynamic_quantize`, but an empty array has a range too, since the range always includes 0."""
+    low = ops.clip(smallest(x, range(x.ndim), keepdims=False), None, 0)
+    scale = (ops.clip(largest(x, range(x.ndim), keepdims=False), 0, None) - low) / 255
+    scale = ops.where(scale == 0, 1, scale)
+    zero_point = ops.quantize(0 - low / scale, 1.0, 0, dtypes.U8)
+    return ops.quantize(x, scale, zero_point, dtypes.U8), scale, zero_point
 
 
 def _real(q: Tracer, scale: Tracer, zero_point: Tracer | None) -> Any:

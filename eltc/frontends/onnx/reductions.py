@@ -9,9 +9,11 @@ import numpy as np
 
 from eltc.api import ops
 from eltc.base import dtypes
+from eltc.base.errors import ShapeError
 from eltc.frontends.onnx.tensors import element_type
 from eltc.graph import tracing
-from eltc.graph.tracing import Tracer, shape_of
+from eltc.graph.tracing import Tracer
+from eltc.ops.dynamic_lengths import extreme, may_be_empty
 from eltc.ops.layout import normalize_axes, normalize_axis
 
 _Reduce = Callable[..., Any]  # takes x, axes and keepdims=
@@ -30,22 +32,18 @@ def reduction(reduce: _Reduce) -> Callable[..., Any]:
     return entry
 
 
-def extreme(reduce: _Reduce, side: int) -> _Reduce:
-    """That of no elements is the type's least value for `side` 0, and its greatest for 1."""
+def largest(x: Tracer, axes: Sequence[int], keepdims: bool) -> Any:
+    return extreme(x, "maximum", axes, keepdims)
 
-    def of_any_length(x: Tracer, axes: Sequence[int], keepdims: bool) -> Any:
-        if all(shape_of(x)[axis] != 0 for axis in axes):
-            return reduce(x, axes, keepdims=keepdims)
-        ends = dtypes.integer_range(x.dtype) if dtypes.is_integer(x.dtype) else (-np.inf, np.inf)
-        return np.full_like(ops.any(x, axes, keepdims=keepdims), side if x.dtype == bool else ends[side], x.dtype)
 
-    return of_any_length
+def smallest(x: Tracer, axes: Sequence[int], keepdims: bool) -> Any:
+    return extreme(x, "minimum", axes, keepdims)
 
 
 def log_sum_exp(x: Tracer, axes: Sequence[int], keepdims: bool) -> Any:
     x = x if dtypes.is_float(x.dtype) else x.astype(dtypes.F64)
-    largest = extreme(ops.max, 0)(x, axes, keepdims=True)
-    shift = ops.where(ops.isfinite(largest), largest, 0)
+    peak = largest(x, axes, keepdims=True)
+    shift = ops.where(ops.isfinite(peak), peak, 0)
     result = ops.log(ops.sum(ops.exp(x - shift), axes, keepdims=True)) + shift
     return result if keepdims else result[*(0 if axis in axes else slice(None) for axis in range(x.ndim)), ...]
 
@@ -63,13 +61,26 @@ def _axes_from(axis: int, x: Tracer) -> tuple[int, ...]:
     return tuple(range(normalize_axis(str(tracing.state.label), axis, x.ndim), x.ndim))
 
 
+def _softmax_axes(axis: int, x: Tracer, opset: int) -> tuple[int, ...]:
+    return _axes_from(axis, x)[: 1 if opset >= _ONE_AXIS_FROM else None]
+
+
+def _below_the_peak(x: Tracer, axes: Sequence[int]) -> Any:
+    wide = widened(x)
+    return wide - largest(wide, axes, keepdims=True)
+
+
 def softmax(x: Tracer, *, axis: int, opset: int) -> Any:
-    return ops.softmax(x, axis if opset >= _ONE_AXIS_FROM else _axes_from(axis, x))
+    axes = _softmax_axes(axis, x, opset)
+    if not may_be_empty(x, axes):
+        return ops.softmax(x, axes)
+    powers = ops.exp(_below_the_peak(x, axes))
+    return (powers / ops.sum(powers, axes, keepdims=True)).astype(x.dtype, copy=False)
 
 
 def log_softmax(x: Tracer, *, axis: int, opset: int) -> Any:
-    axes = axis if opset >= _ONE_AXIS_FROM else _axes_from(axis, x)
-    shifted = widened(x) - ops.max(widened(x), axes, keepdims=True)
+    axes = _softmax_axes(axis, x, opset)
+    shifted = _below_the_peak(x, axes)
     is_largest = (shifted == 0).astype(shifted.dtype)  # their ones are summed apart, or they would swallow the rest
     rest = ops.sum(ops.exp(shifted) - is_largest, axes, keepdims=True) + (ops.sum(is_largest, axes, keepdims=True) - 1)
     return (shifted - ops.log1p(rest)).astype(x.dtype)
@@ -113,7 +124,9 @@ def rotary_embedding(
     num_heads: int = 0,
     rotary_embedding_dim: int,
 ) -> Any:
-    heads = x.reshape(*x.shape[:2], num_heads, -1) if x.ndim == 3 else x
+    if x.ndim != 4 and (x.ndim != 3 or num_heads < 1):
+        raise ShapeError(f"{tracing.state.label}: its input has rank {x.ndim}; accepted: 4, or 3 with num_heads")
+    heads = x.reshape(*x.shape[:2], num_heads, x.shape[2] // num_heads) if x.ndim == 3 else x
     half = (rotary_embedding_dim or heads.shape[-1]) // 2
     per_head = (slice(None), slice(None), None) if x.ndim == 3 else (slice(None), None)
     cos, sin = ((each if positions is None else each[positions])[per_head] for each in (cos, sin))

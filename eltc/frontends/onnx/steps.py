@@ -16,7 +16,7 @@ from eltc.base.errors import DTypeError, TraceError
 from eltc.frontends.onnx import schemas, tensors
 from eltc.frontends.onnx.model import Model, operator_name
 from eltc.frontends.onnx.operators import COMPILE_TIME_INPUTS, OPERATORS, SCATTERS
-from eltc.frontends.onnx.shape_arithmetic import known
+from eltc.frontends.onnx.shape_arithmetic import Formulas
 from eltc.graph import tracing
 from eltc.graph.tracing import Tracer
 
@@ -44,11 +44,12 @@ class ModelStep(NamedTuple):
         self._check_types(values)
         inputs: list[Any] = [values[each.tensor] if each.tensor else None for each in self.operands]
         with tracing.labelled(self.label):
+            formulas = Formulas()
             for i in COMPILE_TIME_INPUTS.get(self.operator, ()) if self.operator not in SCATTERS else ():
                 if i < len(inputs) and inputs[i] is not None:
-                    inputs[i] = known(inputs[i], self.label)
+                    inputs[i] = formulas.known(inputs[i])
             returned = OPERATORS[self.operator](*inputs, **self.attributes)
-        results = returned if isinstance(returned, tuple) else (returned,)
+            results = [*map(formulas.guarded, returned if isinstance(returned, tuple) else [returned])]
         if any(self.outputs[len(results) :]):
             raise TraceError(f"{self.label}: it has the outputs of training; export the model for inference")
         return dict(zip(self.outputs, results))
