@@ -53,10 +53,19 @@ def executor(request, monkeypatch):
 
 @pytest.fixture
 def compilations(monkeypatch):
-    """A list that grows by one for each module that is compiled or read from the disk cache."""
-    seen = []
-    compile_module = iree.compile_module
-    monkeypatch.setattr(iree, "compile_module", lambda *args: seen.append(args) or compile_module(*args))
+    """A list that grows by one for each module that is compiled or read from the disk cache.
+
+    The bytecode that IREE's executor needs of a call does not count again after the launcher's libraries.
+    """
+    seen, compile_module = [], iree.compile_module
+
+    def counted(module, *args):
+        libraries = [other.executables for other, *_ in seen if not other.functions]
+        if not (module.functions and module.executables in libraries):
+            seen.append((module, *args))
+        return compile_module(module, *args)
+
+    monkeypatch.setattr(iree, "compile_module", counted)
     return seen
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import eltc
 from eltc.cli import main
-from eltc.compiler import iree
+from eltc.compiler import iree, tools
 from eltc.runtime.cpu import processor
 from support.scripts import run_script
 
@@ -67,15 +67,16 @@ def test_an_upper_case_suffix(tmp_path):
 def test_paths_that_a_shell_would_split(tmp_path, monkeypatch):
     folder = tmp_path / "my $(files) 'é'; \"x\""
     (folder / "_mlir_libs").mkdir(parents=True)
-    for tool in ("iree-compile", "iree-lld"):
+    for tool in ("iree-compile", "iree-opt", "iree-lld"):
         (folder / "_mlir_libs" / tool).symlink_to(iree.executable().with_name(tool))
     iree.version()
-    monkeypatch.setattr(iree, "_package", lambda: folder)
+    monkeypatch.setattr(tools, "_package", lambda: folder)
     monkeypatch.setattr("tempfile.tempdir", str(folder))
     for variable in ("TMPDIR", "ELTC_CACHE_DIR"):
         monkeypatch.setenv(variable, str(folder))
     assert eltc.compile(eltc.abs.export("int8[n]"))["abs"](np.int8([-3])) == 3
-    assert len(list(folder.iterdir())) == 2  # the tools, and the cache's entry
+    assert eltc.jit(lambda x: x * 77 - 5)(np.int32([3])) == 226
+    assert {path.suffix for path in folder.iterdir()} == {"", ".bin"}  # the tools, and the cache's entries
 
 
 @pytest.mark.exhaustive

@@ -233,19 +233,22 @@ def test_a_process_that_uses_only_jit_and_operators(tmp_path):
     assert run_script(tmp_path, "print(eltc.jit(lambda a: a + a)(x)[3])") == "6.0\n"
 
 
+LONG_COMPILE = "eltc.jit(lambda a: sum(eltc.tan(a) ** (a + n) * n for n in range(60)))(x)"
+
+
 def _compilers_of(parent):
     found = []
     for status in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
             pid, name, _, ppid = status.read_text().split()[:4]
-            found += [int(pid)] * (name == "(iree-compile)" and ppid == str(parent))
+            found += [int(pid)] * (name.startswith("(iree-") and ppid == str(parent))
     return found
 
 
 def test_ctrl_c_during_a_compile_leaves_nothing(tmp_path):
     (scratch := tmp_path / "tmp").mkdir()
     environment = os.environ | {"ELTC_CACHE_DIR": str(scratch), "TMPDIR": str(scratch)}
-    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n" + PRELUDE + "eltc.tan(x)"
+    code = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n" + PRELUDE + LONG_COMPILE
     with subprocess.Popen([sys.executable, "-c", code], env=environment, stderr=subprocess.PIPE) as process:
         while not (compilers := _compilers_of(process.pid)):
             assert process.poll() is None

@@ -13,6 +13,7 @@ import platformdirs
 from eltc.base.files import replacing
 
 MAX_BYTES = 512 << 20
+_SWEEPS = 256  # while `MAX_BYTES` are written; so the cache passes that limit by about 2 MB
 _DIGEST_BYTES = hashlib.sha256().digest_size
 # The folder may be one that the user keeps other files in.
 _OWN_FILE = re.compile(r"[0-9a-f]{64}\.bin|\.[0-9a-f]{16}\.partial")
@@ -42,7 +43,9 @@ def write(key: str, data: bytes) -> None:
         folder().mkdir(parents=True, exist_ok=True, mode=0o700)
         with replacing(folder() / f"{key}.bin") as file:
             file.write(_digest(key, data) + data)
-        shrink(MAX_BYTES)
+        # Looking at every entry can take longer than a compile. A key is random, so it can draw the writes that do.
+        if int(key[:8], 16) / 16**8 < _SWEEPS * len(data) / MAX_BYTES:
+            shrink(MAX_BYTES)
 
 
 def entries() -> list[tuple[Path, int]]:

@@ -20,6 +20,7 @@ from eltc.lowering.forms.request import Request
 from eltc.lowering.passes import GRAPH_PASSES
 from eltc.lowering.plan.dispatches import schedule
 from eltc.lowering.plan.nests import build_nests
+from eltc.runtime.cpu.device import CpuDevice, why_not_native
 from eltc.runtime.manifest import Requirements
 from eltc.runtime.program import Program
 
@@ -62,7 +63,13 @@ class Lowered(NamedTuple):
 
     def program(self) -> Program:
         """The loaded code of a call's one function, which all calls with equal code share."""
-        return _programs.make(self.key, lambda: Program(self.bytecode()))
+        return _programs.make(self.key, self._compile)
+
+    def _compile(self) -> Program:
+        if self.backend.kind != CpuDevice.kind or why_not_native():
+            return Program(self.bytecode())
+        libraries = iree.compile_module(emit_module([], self.executables, self.backend), self.backend)
+        return Program(libraries, self.bytecode)
 
     @property
     def key(self) -> tuple[Code, Backend]:

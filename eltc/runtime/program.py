@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import iree.runtime as ireert
@@ -22,19 +22,29 @@ _NO_RESULTS = ireert.VmVariantList(0)
 
 
 class Program:
-    def __init__(self, bytecode: bytes):
-        """Raises ValueError or RuntimeError for bytecode that this IREE does not take."""
-        self._bytecode, self._module = bytecode, ireert.VmModule.copy_buffer(_instance, bytecode)
+    def __init__(self, archive: bytes, bytecode: Callable[[], bytes] | None = None):
+        """Takes a .vmfb. Raises ValueError or RuntimeError for bytecode that this IREE does not take.
+
+        With `bytecode`, which compiles that when IREE's runtime first needs it, `archive` has only the CPU's libraries.
+        """
+        self._archive, self._bytecode = archive, bytecode or (lambda: archive)
+        self._modules: Cache[None, Any] = Cache(1)
         self._idle_contexts: Cache[Any, list[Any]] = Cache(16)  # by device; a context runs one call at a time
         self._libraries: Mapping[str, launcher.native.Library] | None = None
+        if bytecode is None:
+            self._module()
+
+    def _module(self) -> Any:
+        return self._modules.make(None, lambda: ireert.VmModule.copy_buffer(_instance, self._bytecode()))
 
     def load(self, device: Any) -> list[Any]:
         """The idle contexts on one of IREE's devices. Raises RuntimeError if it cannot load the code."""
         return self._idle_contexts.make(device, lambda: [self._new_context(device)])
 
     def _new_context(self, device: Any) -> Any:
+        module = self._module()
         with inside_iree:
-            return ireert.VmContext(_instance, [ireert.create_hal_module(_instance, device), self._module])
+            return ireert.VmContext(_instance, [ireert.create_hal_module(_instance, device), module])
 
     def invoke(self, name: str, device: Any, arguments: Any) -> None:
         """Calls the `$into` form of a function in IREE's virtual machine."""
@@ -44,13 +54,13 @@ class Program:
         except IndexError:
             context = self._new_context(device)
         with inside_iree:
-            context.invoke(self._module.lookup_function(entry_name(name)), arguments, _NO_RESULTS)
+            context.invoke(self._module().lookup_function(entry_name(name)), arguments, _NO_RESULTS)
         idle.append(context)
 
     def libraries(self) -> Mapping[str, launcher.native.Library]:
         """The CPU code, loaded by the launcher, for each dispatch's name. Raises ValueError if it cannot load."""
         if self._libraries is None:
-            with zipfile.ZipFile(io.BytesIO(self._bytecode)) as archive:
+            with zipfile.ZipFile(io.BytesIO(self._archive)) as archive:
                 files = [archive.read(name) for name in archive.namelist() if name.endswith(".so")]
             loaded = map(launcher.native.Library, files)
             self._libraries = {name: library for library in loaded for name in library.exports()}

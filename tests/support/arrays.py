@@ -8,6 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from eltc.base import dtypes
+from support.effort import EXHAUSTIVE
 
 FLUSHED = (dtypes.BF16, dtypes.F32, dtypes.F64)
 
@@ -107,12 +108,12 @@ def assert_same(actual, expected, **tolerance):
 
 
 def on_each_executor(call):
-    """Its result. The CPU's two executors must give the same bits, the launcher on a first call and on a warm one."""
+    """Its result, which a warm call must repeat. In an exhaustive run, so must IREE's executor, which compiles too."""
     result = call()
-    warm = call()
-    with mock.patch.dict(os.environ, ELTC_EXECUTOR="iree"):
-        for other in (warm, call()):
-            assert_same(other, result)
+    assert_same(call(), result)
+    if EXHAUSTIVE:
+        with mock.patch.dict(os.environ, ELTC_EXECUTOR="iree"):
+            assert_same(call(), result)
     return result
 
 

@@ -7,6 +7,8 @@ UNUSED_LIBRARY_FUNCTIONS = (
     *("feclearexcept", "feraiseexcept", "fetestexcept", "fegetround", "__fesetround", "fegetenv", "fesetenv"),
     *(f"__math_{error}{suffix}" for error in ("invalid", "oflow", "uflow", "xflow") for suffix in ("", "f")),
     "__math_divzero",
+    *("iree_h2f_ieee", "iree_f2h_ieee", "__gnu_h2f_ieee", "__gnu_f2h_ieee", "fma"),
+    *("__extendhfsf2", "__extendhfdf2", "__truncsfhf2", "__truncdfhf2", "memset", "memcpy", "memmove"),
 )
 
 COMPILER_FLAGS = (

@@ -20,6 +20,8 @@ _TEMPLATES = Path(__file__).parents[2] / "templates"
 def _environment() -> jinja2.Environment:
     import jinja2  # only here: a call that the disk cache serves never pays for it
 
+    from eltc.lowering.emit import template_cache
+
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES),
         undefined=jinja2.StrictUndefined,
@@ -27,11 +29,12 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         auto_reload=False,
         optimized=False,  # which halves the time to compile a template
+        bytecode_cache=template_cache.beside(_TEMPLATES),
     )
 
 
 def render(module: MlirModule) -> str:
-    return "".join(_indented(_environment().get_template("module.mlir.j2").render(module=module)))
+    return "".join(_indented(render_text("module.mlir.j2", module=module)))
 
 
 def render_text(template: str, **data: object) -> str:
@@ -51,6 +54,6 @@ def _templates_digest() -> bytes:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_TEMPLATES.rglob("*.j2")))).digest()
 
 
-def fingerprint(module: MlirModule) -> str:
-    """Identifies the MLIR that `render` gives, by the templates and all that they are filled with."""
-    return hashlib.sha256(_templates_digest() + repr(module).encode()).hexdigest()
+def fingerprint(*data: object) -> str:
+    """Identifies what is made of `data` through the templates, by the text of both."""
+    return hashlib.sha256(_templates_digest() + repr(data).encode()).hexdigest()
