@@ -16,7 +16,6 @@ from eltc.compiler import debug, tools
 from eltc.lowering.backend import Backend
 from eltc.lowering.emit.render import render_text
 from eltc.lowering.forms.mlir import GenericCode, MlirModule
-from eltc.runtime.cpu.threads import thread_limit
 
 # For code that is on vectors and buffers already. The flags let LLVM fuse what it fuses in a .vmfb.
 _VECTOR_PASSES = (
@@ -41,7 +40,7 @@ _WORTH_A_PROCESS = 120_000
 
 def build(module: MlirModule, backend: Backend) -> bytes:
     """A ZIP archive of libraries, as a .vmfb has them. Each is a batch of executables; they compile side by side."""
-    batches = list(_batches(module))
+    batches = list(_batches(module, max(backend.library_compilers(), 1)))
     with contextlib.ExitStack() as stack:
         workspaces = [stack.enter_context(tools.workspace(backend.name)) for _ in batches]
         for workspace, batch in zip(workspaces, batches):
@@ -56,7 +55,7 @@ def build(module: MlirModule, backend: Backend) -> bytes:
     return data.getvalue()
 
 
-def _batches(module: MlirModule) -> Iterator[list[int]]:
+def _batches(module: MlirModule, most: int) -> Iterator[list[int]]:
     """Shares executables out among as many compilers as are worth starting. Those of a batch need the same passes."""
     for is_generic in (False, True):
         sizes = {
@@ -64,7 +63,7 @@ def _batches(module: MlirModule) -> Iterator[list[int]]:
             for number, code in enumerate(module.executables)
             if isinstance(code, GenericCode) == is_generic
         }
-        count = min(len(sizes), thread_limit(), max(sum(sizes.values()) // _WORTH_A_PROCESS, 1))
+        count = min(len(sizes), most, max(sum(sizes.values()) // _WORTH_A_PROCESS, 1))
         batches: list[list[int]] = [[] for _ in range(count)]
         for number in sorted(sizes, key=sizes.__getitem__, reverse=True):
             min(batches, key=lambda batch: sum(map(sizes.__getitem__, batch))).append(number)

@@ -20,7 +20,6 @@ from eltc.lowering.forms.request import Request
 from eltc.lowering.passes import GRAPH_PASSES
 from eltc.lowering.plan.dispatches import schedule
 from eltc.lowering.plan.nests import build_nests
-from eltc.runtime.cpu.device import CpuDevice, why_not_native
 from eltc.runtime.manifest import Requirements
 from eltc.runtime.program import Program
 
@@ -66,7 +65,7 @@ class Lowered(NamedTuple):
         return _programs.make(self.key, self._compile)
 
     def _compile(self) -> Program:
-        if self.backend.kind != CpuDevice.kind or why_not_native():
+        if not self.backend.library_compilers():
             return Program(self.bytecode())
         libraries = iree.compile_module(emit_module([], self.executables, self.backend), self.backend)
         return Program(libraries, self.bytecode)

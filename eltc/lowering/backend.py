@@ -72,6 +72,10 @@ class Backend(ABC):
     @abstractmethod
     def compiler_flags(self) -> list[str]: ...
 
+    def library_compilers(self) -> int:
+        """How many compilers may build a call's code side by side, as ELF libraries. 0 if its device needs bytecode."""
+        return 0
+
     @abstractmethod
     def requirements(self, executables: Sequence[DispatchCode]) -> Requirements:
         """What a machine needs to run these."""

@@ -34,7 +34,7 @@ def test_dispatches_are_shared_out_among_compilers(native, monkeypatch):
     built, build = [], libraries.build
     monkeypatch.setattr(libraries, "build", lambda *args: built.append(build(*args)) or built[-1])
     monkeypatch.setattr(libraries, "_WORTH_A_PROCESS", 1)
-    monkeypatch.setattr(libraries, "thread_limit", lambda: 2)
+    monkeypatch.setenv("ELTC_NUM_THREADS", "2")
     x = np.arange(6000, dtype="int32").reshape(60, 100)
 
     def formula(x):

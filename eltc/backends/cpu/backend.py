@@ -23,7 +23,8 @@ from eltc.lowering.forms.dispatches import Dispatch, Fused, Generic
 from eltc.lowering.forms.mlir import DispatchCode, Executable
 from eltc.lowering.forms.nests import LoopNest
 from eltc.lowering.forms.steps import Stage
-from eltc.runtime.cpu.device import CpuDevice
+from eltc.runtime.cpu.device import CpuDevice, why_not_native
+from eltc.runtime.cpu.threads import thread_limit
 from eltc.runtime.device import Device
 from eltc.runtime.manifest import Requirements
 from eltc.scalar.machine import Abilities
@@ -93,6 +94,9 @@ class CpuBackend(Backend):
 
     def compiler_flags(self) -> list[str]:
         return [*COMPILER_FLAGS]
+
+    def library_compilers(self) -> int:
+        return 0 if why_not_native() else thread_limit()
 
     def requirements(self, executables: Sequence[DispatchCode]) -> Requirements:
         return Requirements(self.cpu.architecture, self.cpu.features)
