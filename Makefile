@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint lowest sanitize fuzz bench launcher
+.PHONY: demo test lint lowest sanitize pythons aarch64 fuzz bench launcher
 
 demo: $(VENV)/examples.installed
 	$(BIN)/python examples/image_to_int8.py $(if $(PHOTO),"$$PHOTO")
@@ -24,6 +24,13 @@ lowest: $(VENV)/dev.installed launcher
 sanitize: $(VENV)/dev.installed
 	tools/sanitize.sh $(BIN)/python address
 	tools/sanitize.sh $(BIN)/python thread
+
+# These two take their Pythons from conda-forge, and need micromamba.
+pythons:
+	.ci/pythons $(abspath $(VENV))/pythons
+
+aarch64: $(VENV)/dev.installed
+	PYTHON=$(abspath $(BIN))/python .ci/aarch64 $(abspath $(VENV))/pythons
 
 fuzz: $(VENV)/dev.installed launcher
 	ELTC_FUZZ_EXAMPLES=$(or $(EXAMPLES),500) ELTC_FUZZ_SEED=$(or $(SEED),1) $(BIN)/python -m pytest -n 2 tests/test_fuzz.py
