@@ -23,6 +23,7 @@ from support.effort import sampled
 
 ROOT = Path(__file__).parent.parent
 X86 = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
+ARM = ["aarch64", "aarch64-dotprod"]
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((70, 333), np.float32)
 TABLE = RANDOM.standard_normal(7).astype(np.float16)
@@ -44,23 +45,101 @@ def module():
     return eltc.compile(*(eltc.jit(f).export(*signatures, name=name) for name, (f, signatures) in JOBS.items()))
 
 
+def checked_build(module, folder, machine, *, parallel=False):
+    """The name of the build that runs, once its results are found to be right."""
+    build, results = call_all(module, "net", INPUTS, folder, machine, parallel=parallel)
+    for name, (function, _) in JOBS.items():
+        expected = eltc.jit(function).reference(*INPUTS[name])
+        assert_same(results[name], expected if isinstance(expected, tuple) else (expected,), flushed=False)
+    return build
+
+
 @pytest.mark.parametrize(
     ("machine", "targets", "chosen"),
     [
         ("here", [], "cpu"),
         pytest.param("here", X86, INSTRUCTION_SETS[-2], marks=[on_x86, pytest.mark.exhaustive]),
         pytest.param("nehalem", X86, "x86-64-v2", marks=pytest.mark.exhaustive),
-        pytest.param("arm", ["aarch64"], "aarch64", marks=pytest.mark.exhaustive),
+        pytest.param("a53", ARM, "aarch64", marks=pytest.mark.exhaustive),
+        pytest.param("n1", ARM, "aarch64-dotprod", marks=pytest.mark.exhaustive),
     ],
 )
 def test_a_program_gets_the_references_bytes(module, machine, targets, chosen, tmp_path):
     module.save_c(tmp_path, "net", targets=targets)
     for parallel in (False, True):
-        build, results = call_all(module, "net", INPUTS, tmp_path, machine, parallel=parallel)
-        assert build == chosen
-        for name, (function, _) in JOBS.items():
-            expected = eltc.jit(function).reference(*INPUTS[name])
-            assert_same(results[name], expected if isinstance(expected, tuple) else (expected,), flushed=False)
+        assert checked_build(module, tmp_path, machine, parallel=parallel) == chosen
+
+
+@pytest.mark.exhaustive
+def test_arm_objects_have_landing_pads(module, tmp_path):
+    """As a shared library, since Debian's start-up code has none. qemu enforces them where the library is marked."""
+    module.save_c(tmp_path / "sources", "net", targets=ARM)
+    sources = [*tmp_path.glob("sources/*.[co]")]
+    options = ["-shared", "-fPIC", "-nostartfiles", "-mbranch-protection=bti", "-Wl,-z,force-bti,--fatal-warnings"]
+    subprocess.run([tool("aarch64-linux-gnu-gcc"), *options, *sources, "-o", tmp_path / "net.so"], check=True)
+    (tmp_path / "sources/net.h").rename(tmp_path / "net.h")
+    assert checked_build(module, tmp_path, "arm") == "aarch64-dotprod"
+
+
+@on_x86
+@pytest.mark.exhaustive
+def test_two_windows_libraries_link_with_mingw_and_run(module, tmp_path):
+    (target := tmp_path / "pc.toml").write_text(
+        '[cpu]\narchitecture = "x86_64"\nfeatures = ["sse4.2"]\nsystem = "windows"'
+    )
+    module.save_c(tmp_path, "net", targets=target)
+    eltc.compile(eltc.softmax.export("float32[n,300]")).save_c(tmp_path, "other", targets=target)
+    assert checked_build(module, tmp_path, "windows") == "pc"
+
+
+STACK_PROBE = r"""
+#include <stdio.h>
+#include <ucontext.h>
+#include "net.h"
+static float x[3000], y[3000];
+static unsigned char stack[1 << 21];
+static int status = -1;
+static void call(void) { status = net_f(x, y, 10); }
+int main(void) {
+    static ucontext_t back, context;
+    size_t untouched = 0;
+    for (size_t i = 0; i < sizeof stack; i++) stack[i] = 0xA5;
+    getcontext(&context);
+    context.uc_stack.ss_sp = stack;
+    context.uc_stack.ss_size = sizeof stack;
+    context.uc_link = &back;
+    makecontext(&context, call, 0);
+    swapcontext(&back, &context);
+    while (stack[untouched] == 0xA5) untouched++;
+    printf("%zu", sizeof stack - untouched);
+    return status;
+}
+"""
+
+
+def long_chain(x):
+    """Every step is still needed at the end, so it is spilled."""
+    steps = [x]
+    for _ in range(1100):
+        steps.append(steps[-1] * x)
+    return sum(reversed(steps))
+
+
+@pytest.mark.exhaustive(function=long_chain)
+@pytest.mark.exhaustive(machine="arm")
+@pytest.mark.parametrize(
+    ("function", "machine"),
+    [(np.negative, "here"), (eltc.softmax, "here"), (eltc.softmax, "arm"), (long_chain, "here")],
+)
+def test_the_header_states_the_stack_that_a_call_needs(function, machine, tmp_path):
+    module = eltc.compile(eltc.jit(lambda x: function(x)).export("float32[n,300]", name="f"))
+    module.save_c(tmp_path, "net", targets=ARM[:1] * (machine == "arm"))
+    stated = 1024 * int(re.search(r"It needs (\d+) KB of stack", (tmp_path / "net.h").read_text())[1])
+    used = int(run_program(STACK_PROBE, tmp_path, machine, ["-O0", "-Wl,-z,now"]))
+    assert used <= stated
+    assert (used > 16 << 10) == (function is not np.negative)
+    if function is not eltc.softmax:  # which may not touch all of its temporaries
+        assert stated < used + 3072
 
 
 @on_x86
@@ -126,6 +205,13 @@ def test_names_become_identifiers_in_c_and_cpp(tmp_path):
     for compiler, language in (("cc", "c"), ("c++", "c++")):
         command = [tool(compiler), "-x", language, *STRICT, "-fsyntax-only", "kernels_3d_net.c"]
         subprocess.run(command, cwd=tmp_path, check=True)
+
+
+def test_the_parameters_of_a_dispatch_are_aligned_as_iree_assumes(tmp_path):
+    eltc.compile(eltc.negative.export("int8[n]")).save_c(tmp_path, "net")
+    checks = "".join(f'_Static_assert(_Alignof(Iree{x}) == 16, "");' for x in ("Environment", "Dispatch", "Workgroup"))
+    command = [tool("cc"), "-x", "c", "-fsyntax-only", "-"]
+    subprocess.run(command, input=f'#include "net.c"\n{checks}', text=True, cwd=tmp_path, check=True)
 
 
 def test_no_parameter_is_named_like_a_macro_of_the_system():

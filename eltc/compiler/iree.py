@@ -26,23 +26,23 @@ def executable() -> Path:
     return tools.path("iree-compile")
 
 
-def compile_module(module: MlirModule, backend: Backend, product: str = _BYTECODE) -> bytes:
-    """The bytecode for a module's template data, or another file that it makes, from the disk cache if it is there.
+def compile_module(module: MlirModule, backend: Backend) -> bytes:
+    """The bytecode for a module's template data, from the disk cache if it is there.
 
     A CPU module without host functions needs no virtual machine, and gives the archive of `libraries.build`.
     """
     arguments = flags(backend)
-    key = fingerprint(version(), product, arguments, libraries.RECIPE, module)
+    key = fingerprint(version(), arguments, libraries.RECIPE, module)
     if (built := cache.read(key)) is None:
-        built = _run(module, arguments, backend, product) if module.functions else libraries.build(module, backend)
+        built = _run(module, arguments, backend) if module.functions else libraries.build(module, backend)
         cache.write(key, built)
     return built
 
 
-def _run(module: MlirModule, arguments: list[str], backend: Backend, product: str) -> bytes:
+def _run(module: MlirModule, arguments: list[str], backend: Backend) -> bytes:
     if len(module.executables) <= 1:  # there is nothing to share out, and the threads cost time
         arguments = [*arguments, "--mlir-disable-threading"]
     with tools.workspace(backend.name) as workspace:
         workspace.start(executable(), ["-", *arguments, "-o", _BYTECODE], lambda: render(module))
         workspace.finish()
-        return (workspace.folder / product).read_bytes()
+        return (workspace.folder / _BYTECODE).read_bytes()

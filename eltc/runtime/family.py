@@ -111,4 +111,5 @@ class _Builder:
         return self.emit(Opcode.NUMBER, value, 0)
 
     def evaluate(self, size: Size) -> int:
-        return symbolic.fold(size, lambda atom: self._names[atom.text], self.number, self._functions)
+        register: int = symbolic.fold(size, lambda atom: self._names[atom.text], self.number, self._functions)
+        return register

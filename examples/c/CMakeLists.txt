@@ -7,9 +7,9 @@ find_program(ELTC eltc REQUIRED)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     set(targets -t x86-64-v2 -t x86-64-v3 -t x86-64-v4)
 elseif(ANDROID)
-    set(targets -t android-arm64)
+    set(targets -t android-arm64 -t android-arm64-dotprod)
 else()
-    set(targets -t aarch64)
+    set(targets -t aarch64 -t aarch64-dotprod)
 endif()
 execute_process(
     COMMAND "${ELTC}" build kernels.py --emit c ${targets} -o "${CMAKE_BINARY_DIR}/kernels"

@@ -1,7 +1,9 @@
 """Calls the functions of a C library from a generated program, on this machine or under qemu."""
 
+import os
 import shutil
 import subprocess
+import tempfile
 
 import numpy as np
 import pytest
@@ -15,7 +17,11 @@ MACHINES = {
     "here": ("cc", []),
     "nehalem": ("cc", ["qemu-x86_64", "-cpu", "Nehalem"]),
     "core2": ("cc", ["qemu-x86_64", "-cpu", "core2duo"]),
-    "arm": ("aarch64-linux-gnu-gcc", ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]),
+    **{
+        name: ("aarch64-linux-gnu-gcc", ["qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu"])
+        for name, cpu in {"a53": "cortex-a53", "n1": "neoverse-n1", "arm": "max"}.items()
+    },
+    "windows": ("x86_64-w64-mingw32-gcc", ["wine"]),
 }
 _HELPERS = """
 #include <stdio.h>
@@ -48,10 +54,24 @@ def run_program(source, folder, machine="here", flags=()):
     """Links `source` with every library in the folder, and gives what it prints."""
     compiler, runner = MACHINES[machine]
     (folder / "main.c").write_text(source)
-    files = [*folder.glob("*.c"), *folder.glob("*.o")]
-    subprocess.run([tool(compiler), "-std=c99", *STRICT, *flags, *files, "-o", folder / "app"], check=True)
+    files = [file for suffix in ("c", "o", "obj", "so") for file in folder.glob(f"*.{suffix}")]
+    program = folder / ("app.exe" if machine == "windows" else "app")
+    subprocess.run([tool(compiler), "-std=c99", *STRICT, *files, *flags, "-o", program], check=True)
+    if machine == "windows":
+        return _run_under_wine(program)
     command = [emulator(runner[0]), *runner[1:]] if runner else []
-    return subprocess.check_output([*command, "./app"], cwd=folder, text=True)
+    return subprocess.check_output([*command, program], cwd=folder, text=True)
+
+
+def _run_under_wine(program):
+    output = program.with_suffix(".txt")  # Wine's services would hold a pipe open
+    with tempfile.TemporaryDirectory() as prefix, output.open("w") as file:
+        own = os.environ | {"WINEPREFIX": prefix, "WINEDEBUG": "-all", "WINEDLLOVERRIDES": "mscoree,mshtml="}
+        try:
+            subprocess.run([tool("wine"), program], cwd=program.parent, env=own, stdout=file, check=True, timeout=300)
+        finally:
+            subprocess.run([tool("wineserver"), "--kill"], env=own)
+    return output.read_text()
 
 
 def call_all(module, library, inputs, folder, machine, *, parallel=False):

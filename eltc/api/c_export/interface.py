@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import struct
 from collections.abc import Sequence
@@ -21,6 +22,10 @@ from eltc.runtime.manifest import NumberCheck
 
 _MAX_SCRATCH_ON_STACK = 16 << 10
 _SCRATCH_ALIGNMENT = 64
+# For the C file's fixed frames, without optimization too, and for what a kernel's frame does not count: its alignment
+# and the red zone.
+_STACK_FOR_LAUNCHING = 1536
+_STACK_PER_PARAMETER = 48  # its copies as it is passed on, and its `Span`
 _IN_WORDS = {">=": "at least", "<=": "at most"}
 
 
@@ -30,6 +35,7 @@ class Compiled(NamedTuple):
     launch: LaunchDescriptor
     conditions: Sequence[Condition]
     constants: Sequence[Array]
+    stack_bytes: Sequence[int]  # for each executable of the build
 
 
 class Parameter(NamedTuple):
@@ -59,6 +65,7 @@ class Interface(NamedTuple):
     spans: Sequence[Span]
     scratch_on_stack: int  # bytes
     scratch: str | None  # the formula of the bytes that the caller provides
+    stack_kilobytes: int  # all that a call needs
     sizes: dict[str, str]  # the C file's name for each dimension
 
 
@@ -130,6 +137,8 @@ def interface(library: str, export: Export, builds: Sequence[Compiled]) -> Inter
     for build in builds:
         scratch = greatest(scratch, scratch_offsets(build)[-1])
     is_on_stack = isinstance(scratch, int) and scratch <= _MAX_SCRATCH_ON_STACK
+    on_stack = symbolic.estimate(scratch) if is_on_stack else 0
+    own_stack = on_stack + _STACK_FOR_LAUNCHING + _STACK_PER_PARAMETER * len(names)
     return Interface(
         symbol=re.sub("_t$", "_t_", f"{library}_{word(export.name) or 'kernel'}"),  # as int8_t, it would be a type
         title=comment(export.name) + ", with fast=True" * export._fast,
@@ -147,10 +156,18 @@ def interface(library: str, export: Export, builds: Sequence[Compiled]) -> Inter
         conditions=[formula(zero, sizes) for zero in conditions],
         ranges=[" && ".join(f"a{i} {sign} {end}" for sign, end in ends.items()) for i, ends in ranges.items()],
         spans=spans,
-        scratch_on_stack=symbolic.estimate(scratch) if is_on_stack else 0,
+        scratch_on_stack=on_stack,
         scratch=None if is_on_stack else formula(scratch, sizes),
+        stack_kilobytes=math.ceil((own_stack + _stack_for_dispatches(builds)) / 1024),
         sizes=sizes,
     )
+
+
+def _stack_for_dispatches(builds: Sequence[Compiled]) -> int:
+    """The largest frame, and the arrays of every dispatch, which a C compiler need not lay over each other."""
+    calls = [(build, call) for build in builds for call in build.launch.dispatches or ()]
+    arrays = sum(8 * (len(call.bindings) + len(call.constants) + 2) for _, call in calls)
+    return arrays + max((build.stack_bytes[call.executable] for build, call in calls), default=0)
 
 
 def _shared_memory(builds: Sequence[Compiled]) -> set[tuple[int, int]]:

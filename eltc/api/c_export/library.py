@@ -11,16 +11,15 @@ from typing import NamedTuple
 
 from eltc.api import building
 from eltc.api.c_export.interface import Compiled, Interface, interface, scratch_offsets
+from eltc.api.c_export.objects import compile_object
 from eltc.api.c_export.text import comment, element_type, formula, identifier, identifiers, refuse_clashes, word
 from eltc.api.exports import Export, from_source
 from eltc.backends.cpu.backend import CpuBackend
-from eltc.backends.cpu.llvm import OBJECT_FILE, query_symbol
 from eltc.backends.cpu.target import Cpu
 from eltc.backends.targets import Target, from_data, resolve
 from eltc.base import dtypes
 from eltc.base.errors import ArgumentError, TargetError
 from eltc.base.files import replacing
-from eltc.compiler import iree
 from eltc.lowering.emit.render import render_text
 from eltc.runtime import launcher
 from eltc.runtime.cpu import processor
@@ -77,13 +76,13 @@ def build(name: str, exports: Sequence[Export], target: Target) -> Build:
     library, backend = library_name(name), target.backend
     assert isinstance(backend, CpuBackend)
     prefix = f"eltc_{len(library)}{library}_{word(target.name)}"  # the length keeps two libraries' symbols apart
-    lowered = building.lowered(exports, target, dataclasses.replace(backend, library=prefix))
+    backend = dataclasses.replace(backend, library=prefix)
+    lowered = building.lowered(exports, target, backend)
     if not lowered.executables:
         raise ArgumentError(f"{library}: every result is empty, so there is nothing to build")
-    code = iree.compile_module(lowered.module(), lowered.backend, OBJECT_FILE)
+    code, query, stack_bytes = compile_object(lowered.module(), backend)
     file = f"{library}.{word(target.name)}.{'obj' if backend.cpu.system_or_this_one == 'windows' else 'o'}"
-    functions = [Compiled(f.launch, f.nests.conditions, f.nests.constants) for f in lowered.functions]
-    query = query_symbol(prefix, len(lowered.executables))
+    functions = [Compiled(f.launch, f.nests.conditions, f.nests.constants, stack_bytes) for f in lowered.functions]
     return Build(word(target.name).replace("_", "-"), backend.cpu, file, query, functions, code)
 
 
