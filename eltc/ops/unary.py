@@ -61,7 +61,7 @@ def _reciprocal(x: Array) -> Any:
 @elementwise(FAMILY, like(np.reciprocal), reference=_reciprocal, traits=Traits(rounds="result"))
 def reciprocal(x: Value) -> Value:
     """1 / x, in the type of x: on integers, 0 for all but ±1."""
-    return 1 / x if dtypes.is_float(x.dtype) else integers.trunc_divmod(const(1, x.dtype), x)[0]
+    return values.relaxable(1 / x) if dtypes.is_float(x.dtype) else integers.trunc_divmod(const(1, x.dtype), x)[0]
 
 
 @elementwise(FAMILY, like(np.sqrt), reference=np.sqrt, traits=Traits(rounds="result"))

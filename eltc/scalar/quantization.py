@@ -27,7 +27,7 @@ def quantize(x: Value, scale: Value, zero_point: Value, code: DType, *, reciproc
     """`x` and `scale` have the type that the division rounds to. With `away`, halves round away from zero."""
     precision = x.dtype
     x, scale = widen(x), widen(scale)
-    ratio = x * widen(cast(1 / scale, precision)) if reciprocal else relaxable(x / scale)
+    ratio = x * widen(cast(relaxable(1 / scale), precision)) if reciprocal else relaxable(x / scale)
     ratio = widen(cast(ratio, precision))
     if code in dtypes.MINIFLOATS:
         return cast(ratio + cast(zero_point, ratio.dtype), code, saturate=True)

@@ -13,11 +13,13 @@ def strict(x: Value) -> Value:
 
 
 def relaxed(invariants: Invariants) -> RewriteRule:
-    """Products may be fused, and a divisor that does not change becomes a reciprocal."""
+    """Products may be fused, a divisor that does not change becomes a reciprocal, and a GPU divides in its own way."""
 
     def rule(x: Value) -> Value:
-        if x.rounding != "relaxable" or x.dtype not in (F32, F64) or x in invariants:
+        if x.rounding != "relaxable" or x.dtype not in (F32, F64):
             return strict(x)
+        if x in invariants:
+            return x.with_rounding("estimate" if x.primitive == "div" else "exact")
         a, b = x.args
         if x.primitive == "div" and b in invariants:
             x = a * (const(1, x.dtype) / b).with_rounding("estimate")

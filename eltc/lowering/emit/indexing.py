@@ -54,9 +54,8 @@ def _floordiv(a: Value, b: Value) -> Value:
     return select(a < 0, a - (divisor - 1), a) / b
 
 
-def as_value(size: Size, names: Mapping[str, str], dtype: DType, indexes: Sequence[Value] = ()) -> Value:
-    """`size` as primitives. The template defines an input "int_<name>" for each symbol but those of `indexes`."""
-    given = {str(taken(number)): convert(index, dtype) for number, index in enumerate(indexes)}
+def as_primitives(size: Size, symbol: Callable[[str], Value], dtype: DType) -> Value:
+    """`size` as primitives, from the value of each of its symbols."""
     functions: dict[str, Callable[[Value, Value], Value]] = {
         "add": operator.add,
         "mul": operator.mul,
@@ -64,9 +63,12 @@ def as_value(size: Size, names: Mapping[str, str], dtype: DType, indexes: Sequen
         "min": lesser,
         "max": greater,
     }
-    return symbolic.fold(
-        size,
-        lambda atom: given[atom.text] if atom.text in given else named_input(f"int_{names[atom.text]}", dtype),
-        lambda number: const(number, dtype),
-        functions,
+    return symbolic.fold(size, lambda atom: symbol(atom.text), lambda number: const(number, dtype), functions)
+
+
+def as_value(size: Size, names: Mapping[str, str], dtype: DType, indexes: Sequence[Value] = ()) -> Value:
+    """`size` as primitives. The template defines an input "int_<name>" for each symbol but those of `indexes`."""
+    given = {str(taken(number)): convert(index, dtype) for number, index in enumerate(indexes)}
+    return as_primitives(
+        size, lambda name: given[name] if name in given else named_input(f"int_{names[name]}", dtype), dtype
     )

@@ -88,7 +88,7 @@ def _instruction(value: Value, args: tuple[str, ...]) -> Instruction:
     if primitive in ("convert", "bitcast"):
         opcode = "bitcast" if primitive == "bitcast" else _conversion(source, value.dtype)
         return Instruction("convert", "", own, args, opcode, element_type(source))
-    return Instruction(primitive, "", own, args, source=element_type(source), literal=value.immediate)
+    return Instruction(primitive, "", own, args, value.name, element_type(source), value.immediate)
 
 
 def combining(reduction: Reduction) -> Combining:
@@ -99,10 +99,10 @@ def combining(reduction: Reduction) -> Combining:
     return Combining(opcode, element_type(dtype), identity, "" if dtypes.is_float(dtype) else kind)
 
 
-class _Scope:
+class Scope:
     """A block of instructions. It reuses what the blocks around it have computed."""
 
-    def __init__(self, parent: _Scope | None = None):
+    def __init__(self, parent: Scope | None = None):
         self.code: list[Instruction | Region] = []
         self.names: ChainMap[Value | Instruction, str] = parent.names.new_child() if parent else ChainMap()
         self._numbers: itertools.count[int] = parent._numbers if parent else itertools.count()
@@ -141,13 +141,13 @@ class _Scope:
         return self.names[instruction]
 
     def _region(self, value: Value, args: tuple[str, ...]) -> Region:
-        count, body = value.immediate, _Scope(self)
+        count, body = value.immediate, Scope(self)
         types = tuple(element_type(x.dtype) for x in value.args[-count:])
         if value.primitive == "branch":
             inner = body.emit(value.args[-count:])
             branch = Region("branch", self.fresh(), types, args[0], args[1:], inner, tuple(body.code))
             return branch._replace(all_lanes=value.name == "all lanes")
-        test = _Scope(self)
+        test = Scope(self)
         state = tuple(self.fresh() for _ in range(count))
         for scope in (test, body):
             scope.names.update(zip(value.args[count : 2 * count], state))
@@ -157,6 +157,6 @@ class _Scope:
 
 def linearize(roots: Sequence[Value]) -> tuple[list[Instruction | Region], tuple[str, ...]]:
     """The instructions that compute `roots`, and the names of their results."""
-    scope = _Scope()
+    scope = Scope()
     names = scope.emit(roots)
     return scope.code, names

@@ -25,6 +25,7 @@ from eltc.scalar.elementary.floats import (
     ordered_sum,
     picked_polynomial,
     polynomial,
+    rough_quotient,
     rounder,
     sign_of,
 )
@@ -38,7 +39,7 @@ _MISH_LIMIT = 20
 def _gate(x: Value, bounded: Value, exponent: Value, low: Value | None = None) -> Value:
     """x·sigmoid(z) for a z with the sign of x. `exponent + low` is -|z|, and `bounded` is a finite -|x|."""
     small, power = exponential.factors(exponent, low)
-    return select(x < 0, bounded * power * small, x) / mad(small, power, 1)
+    return rough_quotient(select(x < 0, bounded * power * small, x), mad(small, power, 1))
 
 
 def elu(x: Value, alpha: Value) -> Value:
@@ -48,7 +49,7 @@ def elu(x: Value, alpha: Value) -> Value:
 
 def sigmoid(x: Value) -> Value:
     decay = exponential.exp_of_negative(negative_abs(x))
-    return select(x < 0, decay, 1) / (decay + 1)
+    return rough_quotient(select(x < 0, decay, 1), decay + 1)
 
 
 def swish(x: Value, slope: Value) -> Value:
@@ -69,7 +70,7 @@ def swish(x: Value, slope: Value) -> Value:
     first, second = exponential.two_factors(reduced.field)
     largest = float(np.finfo(dtype).max)
     top = select(z < 0, clamp(x, -largest, largest) * first * near * second, x)
-    return top / mad(near * first, second, select(is_nan(slope), slope, 1))
+    return rough_quotient(top, mad(near * first, second, select(is_nan(slope), slope, 1)))
 
 
 def softplus(x: Value) -> Value:
@@ -84,7 +85,7 @@ def mish(x: Value, threshold: Value) -> Value:
     small, power = exponential.factors(bounded)
     # tanh(softplus(x)) = e·(e + 2)/(e·(e + 2) + 2), where e = exp(x)
     product = small * mad(small, power, 2)
-    gated = bounded * power * (product / mad(product, power, 2))
+    gated = bounded * power * rough_quotient(product, mad(product, power, 2))
     return select(x > lesser(threshold, _MISH_LIMIT), x, gated)
 
 
@@ -108,7 +109,7 @@ def _gelu_by_exponential(x: Value) -> Value:
     # As 1/(size + p/q), the rounding errors of p and q fade in the tail, where they are largest.
     p, q = polynomial(size, NORMAL_TAIL_NUMERATOR[dtype]), polynomial(size, NORMAL_TAIL_DENOMINATOR[dtype])
     # tail·power is -erfc(|x|/√2)/2, which underflows before its product with x does.
-    tail = q / mad(size, q, p) * small
+    tail = rough_quotient(q, mad(size, q, p)) * small
     return select(x < 0, size * power * tail, x * mad(tail, power, 1))
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from eltc.scalar.elementary import exponential
 from eltc.scalar.elementary.coefficients import ERF, ERF_LIMIT, ERF_TAIL, ERFC, ERFC_LIMIT
-from eltc.scalar.elementary.floats import exponent_bias, flip_sign, ordered_sum, polynomial, sign_of
-from eltc.scalar.values import Value, const, fabs, lesser, mad, select, two_product
+from eltc.scalar.elementary.floats import exponent_bias, flip_sign, ordered_sum, polynomial, rough_quotient, sign_of
+from eltc.scalar.values import Value, const, fabs, lesser, mad, relaxable, select, two_product
 
 
 def erf(x: Value) -> Value:
@@ -21,9 +21,9 @@ def erf(x: Value) -> Value:
 
 def _erfc_tail(x: Value) -> Value:
     """erfc(x) from 1/2 to the limit. Each factor is a sum of two parts, so that only the result rounds."""
-    top, top_low = ordered_sum(0.5625, polynomial((x - 3) / (x + 3), ERFC[x.dtype]))
+    top, top_low = ordered_sum(0.5625, polynomial(relaxable((x - 3) / (x + 3)), ERFC[x.dtype]))
     bottom, bottom_low = ordered_sum(x, const(0.4375, x.dtype))
-    inverse = 1 / bottom
+    inverse = rough_quotient(1, bottom)
     ratio = top * inverse
     product, product_error = two_product(ratio, bottom)
     ratio_low = (((top - product) - product_error) + mad(-ratio, bottom_low, top_low)) * inverse

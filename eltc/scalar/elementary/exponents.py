@@ -5,7 +5,7 @@ from __future__ import annotations
 from eltc.base import dtypes
 from eltc.base.dtypes import I32, DType
 from eltc.scalar.elementary.exponential import exp2
-from eltc.scalar.elementary.floats import exponent_bias, mantissa_bits, normalized, raw
+from eltc.scalar.elementary.floats import exponent_bias, mantissa_bits, normalized, raw, rough_quotient
 from eltc.scalar.elementary.logarithm import log2
 from eltc.scalar.values import (
     Value,
@@ -52,5 +52,5 @@ def cbrt(x: Value) -> Value:
     root = exp2(log2(reduced) * (1 / 3))
     square, square_error = two_product(root, root)
     cube, cube_error = two_product(square, root)
-    root = root + ((reduced - cube) - cube_error - square_error * root) / (3 * square)
+    root = root + rough_quotient((reduced - cube) - cube_error - square_error * root, 3 * square)
     return select(is_finite(x) & not_equal(x, 0), copy_sign(root * _power_of_two(third, x.dtype), x), x)

@@ -9,7 +9,7 @@ import numpy as np
 from eltc.base import dtypes
 from eltc.base.dtypes import DType
 from eltc.scalar.machine import PICK_ENTRIES, pick
-from eltc.scalar.values import Operand, Value, bitcast, const, greater, lesser, mad, select
+from eltc.scalar.values import Operand, Value, bitcast, const, greater, lesser, mad, relaxable, select
 
 # Longer polynomials run as two chains, since one chain leaves a CPU waiting for each step.
 _LONGEST_CHAIN = 8
@@ -65,6 +65,11 @@ def negative_abs(x: Value) -> Value:
 def clamp(x: Value, low: float, high: float) -> Value:
     """Keeps a NaN."""
     return lesser(high, greater(low, x))
+
+
+def rough_quotient(a: Operand, b: Value) -> Value:
+    """a / b for a moderate b, where the bound has room for the 2.5 ULP of a GPU's own float32 division."""
+    return (a / b).with_rounding("estimate") if b.dtype == dtypes.F32 else relaxable(a / b)
 
 
 def _horner(x: Value, coefficients: Sequence[Operand]) -> Value:

@@ -6,7 +6,7 @@ import math
 
 from eltc.scalar.elementary.coefficients import ARCSIN, ARCTAN, QUARTER_PI
 from eltc.scalar.elementary.floats import flip_sign, polynomial, sign_of
-from eltc.scalar.values import Value, const, equal, fabs, lesser, mad, select, sign_bit, sqrt
+from eltc.scalar.values import Value, const, equal, fabs, lesser, mad, relaxable, select, sign_bit, sqrt
 
 # From this ratio on an angle is measured from the diagonal. It is then above 1/2, where a ULP is wider.
 _NEAR_DIAGONAL = 0.55
@@ -51,7 +51,7 @@ def arctan(x: Value) -> Value:
     top = select(flat, size, select(steep, -1, size - 1))
     bottom = select(flat, 1, select(steep, size, size + 1))
     count = select(flat, 0, select(steep, 2, const(1, x.dtype)))
-    return flip_sign(_from_eighths(count, top / bottom), sign_of(x))
+    return flip_sign(_from_eighths(count, relaxable(top / bottom)), sign_of(x))
 
 
 def arctan2(y: Value, x: Value) -> Value:
@@ -64,7 +64,7 @@ def arctan2(y: Value, x: Value) -> Value:
     bottom = select(flat, run, select(steep, rise, a + b))
     zeros = equal(rise + run, 0)
     infinities = equal(rise, math.inf) & equal(run, math.inf)
-    t = select(zeros | infinities, 0, top / bottom)
+    t = select(zeros | infinities, 0, relaxable(top / bottom))
     count = select(flat | zeros, 0, select(steep, 2, const(1, x.dtype)))
     angle = _from_eighths(select(sign_bit(x), 4 - count, count), flip_sign(t, sign_of(x)))
     return flip_sign(angle, sign_of(y))

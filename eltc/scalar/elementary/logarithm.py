@@ -6,8 +6,16 @@ import math
 
 from eltc.base.dtypes import F32
 from eltc.scalar.elementary.coefficients import ARCTANH, LN2, LOG1P, LOG2_E, LOG10_2, LOG10_E
-from eltc.scalar.elementary.floats import exponent_bias, mantissa_bits, normalized, ordered_sum, polynomial, raw
-from eltc.scalar.values import Value, bitcast, bits, const, convert, copy_sign, mad, select, two_product
+from eltc.scalar.elementary.floats import (
+    exponent_bias,
+    mantissa_bits,
+    normalized,
+    ordered_sum,
+    polynomial,
+    raw,
+    rough_quotient,
+)
+from eltc.scalar.values import Value, bitcast, bits, const, convert, copy_sign, mad, relaxable, select, two_product
 
 
 def decompose(x: Value) -> tuple[Value, Value]:
@@ -36,7 +44,7 @@ def _curvature(f: Value, addend: Value | float) -> Value:
     if f.dtype == F32:
         return mad(f * f, mad(polynomial(f, LOG1P[F32]), f, -0.5), addend)
     # log(1 + f) is 2·arctanh(s), and 2s is f - s·f. In float64 this division saves a dozen terms.
-    s = f / (f + 2)
+    s = relaxable(f / (f + 2))
     square, half_square = s * s, f * f * 0.5
     series = polynomial(square, [2 * coefficient for coefficient in ARCTANH[f.dtype]])
     return mad(s, mad(square, series, half_square), addend) - half_square
@@ -80,5 +88,5 @@ def log1p(x: Value) -> Value:
     # Near zero the sum loses most of x, which is itself the f to use.
     near_zero = (x > -0.25) & (x < 0.375)
     n, f = decompose(total)
-    result = natural(n, select(near_zero, x, f), select(near_zero, 0, lost / total))
+    result = natural(n, select(near_zero, x, f), select(near_zero, 0, rough_quotient(lost, total)))
     return _with_special_values(total, copy_sign(result, x))

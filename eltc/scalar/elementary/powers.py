@@ -15,6 +15,7 @@ from eltc.scalar.elementary.floats import (
     normalized,
     ordered_sum,
     polynomial,
+    rough_quotient,
     sign_of,
 )
 from eltc.scalar.elementary.power_tables import power_by_tables
@@ -41,7 +42,7 @@ def _half_log(n: Value, f: Value) -> tuple[Value, Value]:
     """log(2ⁿ·(1 + f))/2 as a sum, with the 8 or 11 further bits that the exponential will use up."""
     dtype = f.dtype
     # log(1 + f)/2 = arctanh(s) = s + s³·(1/3 + s²·P(s²)), where s = f/(f + 2).
-    inverse = 1 / (f + 2)
+    inverse = rough_quotient(1, f + 2)
     s = f * inverse
     product, product_error = two_product(s, f)
     s_low = ((mad(s, -2, f) - product) - product_error) * inverse

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from eltc.scalar.elementary import quadrants
 from eltc.scalar.elementary.coefficients import COS, SIN
-from eltc.scalar.elementary.floats import flip_sign, ordered_sum, polynomial, sign_of
+from eltc.scalar.elementary.floats import flip_sign, ordered_sum, polynomial, rough_quotient, sign_of
 from eltc.scalar.values import Value, equal, fabs, mad, select, two_product
 
 
@@ -41,7 +41,7 @@ def tan(x: Value) -> Value:
     even = equal(quadrant & 1, 0)
     top, top_low = (select(even, s, c) for s, c in zip(sine, cosine))
     bottom, bottom_low = (select(even, c, s) for s, c in zip(sine, cosine))
-    inverse = 1 / bottom
+    inverse = rough_quotient(1, bottom)
     quotient = top * inverse
     product, product_error = two_product(quotient, bottom)
     rest = ((top - product) - product_error) + mad(-quotient, bottom_low, top_low)
