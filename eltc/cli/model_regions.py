@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -24,8 +25,13 @@ def show_regions(path: Path, as_json: bool) -> None:
         return print_json([{"nodes": region.operators.total(), **region._asdict()} for region in found])
     fused = sum(region.operators.total() for region in found)
     lines = [f"{path}: eltc can fuse {fused} of {len(model.proto.graph.node)} nodes, in {len(found)} regions"]
-    for number, (operators, inputs, outputs, obstacle) in enumerate(found, 1):
-        listed = ", ".join(name + f" x{count}" * (count > 1) for name, count in operators.most_common())
-        flags = shlex.join([f"--inputs={','.join(inputs)}", f"--outputs={','.join(outputs)}"])
-        lines += ["", f"{number}. {listed}", f"   {flags}", *[f"   it does not build so: {obstacle}"] * bool(obstacle)]
+    repeats = Counter(region.same_as for region in found)
+    if repeats[None] < len(found):
+        lines[0] += f" of {repeats[None]} kinds; --json lists every one"
+    kinds = [(repeats[position], region) for position, region in enumerate(found) if region.same_as is None]
+    for number, (others, region) in enumerate(kinds, 1):
+        listed = ", ".join(name + f" x{count}" * (count > 1) for name, count in region.operators.most_common())
+        flags = shlex.join([f"--inputs={','.join(region.inputs)}", f"--outputs={','.join(region.outputs)}"])
+        lines += ["", f"{number}. {listed}" + f" (and {others} more like it)" * bool(others), f"   {flags}"]
+        lines += [f"   This region cannot be exported: {region.obstacle}"] * bool(region.obstacle)
     click.echo("\n".join(map(_printable, lines)))

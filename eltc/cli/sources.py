@@ -37,7 +37,11 @@ _OPTIONS = (
     click.argument("file", required=False, type=click.Path(exists=True, dir_okay=False, path_type=Path)),
     click.option("-e", "--expression", help="An expression, in place of FILE."),
     click.option(
-        "--arg", "args", multiple=True, metavar="NAME:SIGNATURE", help="An argument of -e, as 'a:float32[n]'."
+        "--arg",
+        "args",
+        multiple=True,
+        metavar="NAME:SIGNATURE",
+        help="An argument of -e or an ONNX input, as 'a:float32[n]'.",
     ),
     click.option("--name", help="The name of the files, and of the function of -e."),
     _list_option("--ops", help="Ops, or 'all', in place of FILE."),
@@ -73,8 +77,8 @@ def _source(
     if (file is not None) + (expression is not None) + bool(ops) != 1:
         raise click.UsageError("give one of: a .py or .onnx FILE, -e EXPRESSION, or --ops")
     suffix = file.suffix.lower() if file else None
-    if args and expression is None:
-        raise click.UsageError("--arg goes with -e")
+    if args and expression is None and suffix != ".onnx":
+        raise click.UsageError("--arg goes with -e or a .onnx file")
     if types and not ops:
         raise click.UsageError("--dtype goes with --ops")
     if (inputs or outputs) and suffix != ".onnx":
@@ -84,7 +88,7 @@ def _source(
     elif file is None:
         stem, exports = "ops", op_exports.exports(ops, types or ["float32"])
     elif suffix == ".onnx":
-        stem, exports = file.stem, _onnx_exports(file, inputs, outputs)
+        stem, exports = file.stem, [_onnx_export(file, inputs, outputs, args)]
     elif suffix == ".py":
         stem, exports = file.stem, python_file.exports(file)
     else:
@@ -94,15 +98,21 @@ def _source(
     return Source(name or stem, exports, "all" in ops, file)
 
 
-def _expression_export(text: str, args: Sequence[str], name: str | None) -> Export:
+def _signatures(args: Sequence[str], is_name: Callable[[str], bool]) -> dict[str, str]:
+    """Each `--arg` by its name, in which a tensor may have a colon."""
     signatures: dict[str, str] = {}
     for arg in args:
-        variable, colon, signature = (part.strip() for part in arg.partition(":"))
-        if not colon or not variable.isidentifier() or keyword.iskeyword(variable):
+        variable, colon, signature = (part.strip() for part in arg.rpartition(":"))
+        if not colon or not is_name(variable):
             raise click.ClickException(f"--arg is {arg!r}; accepted: NAME:SIGNATURE, as in 'a:float32[n]'")
         if variable in signatures:
             raise click.ClickException(f"--arg names {variable} twice")
         signatures[variable] = signature
+    return signatures
+
+
+def _expression_export(text: str, args: Sequence[str], name: str | None) -> Export:
+    signatures = _signatures(args, lambda word: word.isidentifier() and not keyword.iskeyword(word))
     expression = Expression(text, list(signatures))
     if missing := [variable for variable in expression.variables if variable not in signatures]:
         raise click.ClickException(
@@ -119,7 +129,7 @@ def needs_onnx(file: Path) -> Iterator[None]:
         raise click.ClickException(f"reading {file} needs: pip install onnx ({error})") from None
 
 
-def _onnx_exports(file: Path, inputs: list[str], outputs: list[str]) -> list[Export]:
+def _onnx_export(file: Path, inputs: list[str], outputs: list[str], args: Sequence[str]) -> Export:
     with needs_onnx(file):
-        from eltc.onnx import exports
-    return exports(file, inputs=inputs or None, outputs=outputs or None)
+        from eltc.frontends.onnx.kernel import export_for
+    return export_for(file, inputs or None, outputs or None, _signatures(args, bool))

@@ -13,7 +13,8 @@ from eltc.base import dtypes
 from eltc.base.errors import DTypeError, ShapeError
 from eltc.frontends.onnx import names, tensors
 from eltc.frontends.onnx.cutting import Cut
-from eltc.frontends.onnx.model import Model, types
+from eltc.frontends.onnx.inference import Inference
+from eltc.frontends.onnx.model import Model, types, with_types
 from eltc.frontends.onnx.operators import READS_ONLY_SHAPES
 from eltc.frontends.onnx.steps import steps
 from eltc.graph import tracing
@@ -23,7 +24,7 @@ from eltc.graph.tracing import Tracer
 class ModelFunction(ChecksShapes):
     """It holds plain data and no protobuf messages, so it pickles, with external data included."""
 
-    def __init__(self, model: Model, part: Cut):
+    def __init__(self, model: Model, part: Cut, inference: Inference | None = None):
         self.__name__ = self.__qualname__ = names.function_name(model.name)
         self.__doc__ = f"The ONNX graph from {list(part.inputs)} to {list(part.outputs)}."
         self.inputs, self.outputs = part.inputs, part.outputs
@@ -31,10 +32,18 @@ class ModelFunction(ChecksShapes):
         self._constants = {
             each.name: tensors.array(each, model.folder, f"{model.label}, {each.name!r}") for each in part.initializers
         }
+        inner = set(part.inputs).intersection(name for node in model.proto.graph.node for name in node.output)
+        if inner and inference is None:
+            inference = Inference(model := with_types(model), part.inputs)
         protos = types(model, part.inputs)
         self.parameters = {
             parameter: tensors.declared(protos[tensor], f"{model.label}, {tensor!r}")
             for parameter, tensor in zip(names.identifiers(part.inputs), part.inputs)
+        }
+        # A call checks only what the model declares and ONNX infers. An export's default signature may know more.
+        self.inferred = {
+            parameter: inference[tensor] if inference and inner else declared
+            for (parameter, declared), tensor in zip(self.parameters.items(), part.inputs)
         }
         self.__signature__ = inspect.Signature(
             [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in self.parameters]

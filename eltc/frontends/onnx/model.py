@@ -26,7 +26,7 @@ _STAND_INS = {
     "com.microsoft.QLinearSigmoid": ("Identity", slice(1)),
     "com.microsoft.QLinearLeakyRelu": ("Identity", slice(1)),
 }
-_LARGEST_SHAPE_OPERAND = 1024
+LARGEST_SHAPE_OPERAND = 1024
 
 
 class Model(NamedTuple):
@@ -50,6 +50,15 @@ def _invalid(label: str, problem: object) -> ArgumentError:
 
 def operator_name(node: onnx.NodeProto) -> str:
     return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+
+
+def operands(node: onnx.NodeProto) -> list[str]:
+    """The tensors that a node reads, with those that the bodies of an If or a Loop take from outside."""
+    names = list(node.input)
+    for body in (each.g for each in node.attribute if each.HasField("g")):
+        own = {each.name for each in (*body.input, *body.initializer)} | {x for each in body.node for x in each.output}
+        names += [name for inside in body.node for name in operands(inside) if name not in own]
+    return [name for name in names if name]
 
 
 def read(source: Source) -> Model:
@@ -95,23 +104,23 @@ def types(model: Model, names: Collection[str]) -> dict[str, onnx.TypeProto]:
     known = {each.name: helper.make_tensor_type_proto(each.data_type, each.dims) for each in graph.initializer}
     known |= {each.name: each.type for each in graph.input}
     if not known.keys() >= set(names):
-        inferred = model.inferred or _inferred(model.proto)
+        inferred = model.inferred or inferred_by_onnx(model.proto, graph)
         known = {each.name: each.type for each in (*inferred.value_info, *inferred.output)} | known
     return {name: known.get(name, onnx.TypeProto()) for name in names}
 
 
 def with_types(model: Model) -> Model:
     """For cutting it many times."""
-    return model._replace(inferred=_inferred(model.proto))
+    return model._replace(inferred=inferred_by_onnx(model.proto, model.proto.graph))
 
 
-def _inferred(proto: onnx.ModelProto) -> onnx.GraphProto:
-    graph = proto.graph
+def inferred_by_onnx(proto: onnx.ModelProto, graph: onnx.GraphProto) -> onnx.GraphProto:
+    """`graph`, in the opsets of `proto`, with the types that ONNX finds for the tensors inside."""
     # Inference copies the model, and reads only the small tensors that hold shapes and axes.
     light = onnx.GraphProto(input=graph.input, output=graph.output, value_info=graph.value_info)
     inputs = {each.name for each in graph.input}
     for tensor in graph.initializer:
-        if math.prod(tensor.dims) <= _LARGEST_SHAPE_OPERAND and not tensor.external_data:
+        if math.prod(tensor.dims) <= LARGEST_SHAPE_OPERAND and not tensor.external_data:
             light.initializer.append(tensor)
         elif tensor.name not in inputs:
             light.input.append(helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))

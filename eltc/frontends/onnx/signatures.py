@@ -11,6 +11,7 @@ from eltc.base.symbolic import Size
 from eltc.base.traversal import post_order
 from eltc.frontends.onnx import names
 from eltc.frontends.onnx.function import ModelFunction
+from eltc.frontends.onnx.tensors import Declared
 from eltc.graph import tracing
 from eltc.graph.geometry import ShapeChecker
 from eltc.graph.nodes import Node, Shapes
@@ -49,27 +50,35 @@ class _UnifiedShapes(Shapes):
         return self.unifier
 
 
-def signatures(function: ModelFunction, constants: Mapping[str, Any]) -> dict[str, str]:
-    """A signature for each parameter but the `constants`.
+def signatures(
+    function: ModelFunction,
+    declared: Mapping[str, Declared],
+    constants: Mapping[str, Any] = {},
+    given: Mapping[str, Signature] = {},
+) -> dict[str, str]:
+    """A signature for each parameter but the `constants` and those that are `given` one.
 
     ONNX lets dimensions with different names, or with none, meet in one op. A signature needs one name.
     """
     # A NUL keeps a made-up name apart from the model's own.
     texts = {
         Node(dtype, len(shape), name): [f"{name}\0{axis}" if size is None else size for axis, size in enumerate(shape)]
-        for name, (dtype, shape) in function.parameters.items()
-        if name not in constants and dtype is not None and shape is not None
+        for name, (dtype, shape) in declared.items()
+        if name not in constants and name not in given and dtype is not None and shape is not None
     }
     dynamic = dict.fromkeys(size for shape in texts.values() for size in shape if isinstance(size, str))
     named_first = sorted(dynamic, key=lambda text: "\0" in text)
+    chosen = symbolic.symbols(*(size for each in given.values() for size in each.shape))
     spelling = dict(zip(named_first, names.identifiers(named_first)))
     shapes = _UnifiedShapes(
         (node, tuple(size if isinstance(size, int) else symbolic.symbol(spelling[size]) for size in shape))
         for node, shape in texts.items()
     )
-    shapes.unifier = _Unifier(list(spelling.values()))
+    shapes |= {Node(x.dtype, len(x.shape), name, weak=x.weak, number=x.weak): x.shape for name, x in given.items()}
+    arguments = {node.label: Tracer(node) for node in shapes}
+    shapes.unifier = _Unifier([*chosen, *spelling.values()])
     with tracing.building(shapes):
-        returned = function(**{node.label: Tracer(node) for node in texts}, **constants)
+        returned = function(**arguments, **constants)
     results = [result.node for result in (returned if isinstance(returned, tuple) else [returned])]
     shapes.infer(post_order(results, lambda node: node.inputs))
     return {node.label: str(Signature(node.dtype, tuple(map(shapes.unifier.resolved, shapes[node])))) for node in texts}
