@@ -68,7 +68,8 @@ class Lowered(NamedTuple):
         if not self.backend.library_compilers():
             return Program(self.bytecode())
         libraries = iree.compile_module(emit_module([], self.executables, self.backend), self.backend)
-        return Program(libraries, self.bytecode)
+        module, backend = self.module(), self.backend  # not `self`, whose request holds the caller's small arrays
+        return Program(libraries, lambda: iree.compile_module(module, backend))
 
     @property
     def key(self) -> tuple[Code, Backend]:
