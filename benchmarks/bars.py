@@ -12,6 +12,7 @@ from benchmarks.comparison import Grid, grouped, over_fastest_peer, ratio, size_
 from benchmarks.jobs.workloads import LAYERS
 from benchmarks.records import Measurement
 from benchmarks.sections import BASICS
+from benchmarks.torch_operator import COMPILED
 from benchmarks.workloads import SMALLEST_TENSOR, WORKLOADS
 
 _LARGE = 1_000_000  # beyond the nearer caches
@@ -159,7 +160,20 @@ def _from_c(records: Sequence[Measurement]) -> Iterator[Ratios]:
 
 
 def _torch(records: Sequence[Measurement]) -> Iterator[Ratios]:
-    yield _Speed("SwiGLU as a PyTorch operator", ["swiglu"], "torch", 1, smallest=1).ratios(records)
+    eager, compiled = ([r for r in records if (COMPILED in r.workload) == wanted] for wanted in (False, True))
+    name = "SwiGLU and RMSNorm on one token"
+    yield f"{name}: speed over eager PyTorch", {r.workload: ratio(r, "torch") for r in eager}, 1, True
+    costs = {record.workload: ratio(record, "eltc", "torch.compile") for record in compiled}
+    yield f"{name}, under torch.compile: time over PyTorch's own", costs, 1.3, False
+
+
+def _gradients(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    for peer, limit in (("torch", 2), ("torch.compile", 1)):
+        yield f"Forward and backward: speed over {peer}", {_label(r): ratio(r, peer) for r in records}, limit, True
+
+
+def _smollm2(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    yield "SmolLM2-135M: speed over PyTorch's own ops", {r.workload: over_fastest_peer(r) for r in records}, 1, True
 
 
 def _threads(records: Sequence[Measurement]) -> Iterator[Ratios]:
@@ -216,6 +230,8 @@ _JUDGES = {
     "overhead": _overhead,
     "c": _from_c,
     "torch": _torch,
+    "gradients": _gradients,
+    "smollm2": _smollm2,
     "threads": _threads,
     "idle": _idle,
     "scales": _scales,

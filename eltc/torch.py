@@ -1,5 +1,5 @@
 """Kernels as PyTorch operators."""
 
-from eltc.frontends.torch import wrap
+from eltc.frontends.torch.wrapped import wrap
 
 __all__ = ["wrap"]

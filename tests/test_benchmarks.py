@@ -67,10 +67,10 @@ def test_the_sections_on_calls_and_threads_give_their_bars(run_module, tmp_path)
 @pytest.mark.exhaustive
 def test_jobs_and_the_other_ways_to_call_give_their_bars(run_module, tmp_path):
     pytest.importorskip("torch")
-    flags = ["-w", "add,softmax", "-s", "32K", "-t", "1", "-r", "eltc,eltc-dynamic,eltc-c,numpy", "--rounds", "1"]
-    run_module("benchmarks", "--sections", "jobs,c,torch", *flags, "-o", tmp_path)
+    flags = ["-w", "add,softmax", "-s", "32K", "-t", "1", "-r", "eltc,eltc-dynamic,eltc-c,numpy,torch", "--rounds", "1"]
+    run_module("benchmarks", "--sections", "jobs,c,torch,gradients", *flags, "-o", tmp_path)
     judged = "\n".join(bar["name"] for bar in json.loads((tmp_path / "results.json").read_text())["bars"])
-    assert all(words in judged for words in ("Layers", "A call from C", "SwiGLU"))
+    assert all(words in judged for words in ("Layers", "A call from C", "SwiGLU", "Forward and backward"))
 
 
 @pytest.mark.parametrize("path", [".", "libm.so.6"])

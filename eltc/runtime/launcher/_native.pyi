@@ -121,8 +121,13 @@ def set_tracing(active: bool, /) -> None:
 def empty(dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...], /) -> Array:
     """An array without gaps that starts on a cache line. It owns its memory, which is recycled if it is large."""
 
-def view_of_tensor(exchange: object, tensor: object, /) -> Array:
-    """A read-only view. `exchange` is the `__dlpack_c_exchange_api__` of the tensor's type.
+def call_on_tensors(
+    library: tuple[Any, ...], kernel: Any, args: tuple[Any, ...], kwargs: dict[str, Any], records_gradients: bool, /
+) -> Any:
+    """Calls `kernel` on read-only views of tensors, and gives tensors on the memory of its results.
 
-    Raises TypeError unless the tensor has memory on the CPU, and a type that NumPy has.
+    `library` has the tensors' `__dlpack_c_exchange_api__`; their classes; a tuple with ml_dtypes' types at DLPack's
+    codes for them; the name "requires_grad"; the method `is_neg`; and a function that converts any other result.
+    It calls nothing, and returns NotImplemented, unless each argument is a number, a string, None or a tensor with
+    its values in memory on the CPU, which with `records_gradients` must need no gradient.
     """

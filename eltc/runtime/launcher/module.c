@@ -14,7 +14,7 @@
 static PyMethodDef functions[] = {
     {"set_tracing", set_tracing, METH_O, NULL},
     {"empty", empty, METH_VARARGS, NULL},
-    {"view_of_tensor", (PyCFunction)(void (*)(void))view_of_tensor, METH_FASTCALL, NULL},
+    {"call_on_tensors", (PyCFunction)(void (*)(void))call_on_tensors, METH_FASTCALL, NULL},
     {0},
 };
 static PyModuleDef definition = {

@@ -1,0 +1,1 @@
+"""Kernels in PyTorch: eager calls, operators for torch.compile and torch.export, and derivatives."""

@@ -1,0 +1,80 @@
+"""A call of a kernel on tensors, below autograd: it runs at once, or becomes an operator in a graph."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import torch
+
+from eltc.api.kernel import Kernel
+from eltc.frontends.derived import Keywords, derived_kernel, unflattened
+from eltc.frontends.torch import operators, programs, symbolic_shapes, tensors
+
+_SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_is_autograds_batch = torch._C._functorch.is_legacy_batchedtensor
+
+
+def is_recorded() -> bool:
+    """Whether something in PyTorch wants to see each operator, as its tracers do."""
+    return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing() or torch.compiler.is_exporting())
+
+
+@dataclasses.dataclass
+class TensorCall:
+    """A kernel with all its arguments but the tensors, which autograd and vmap replace."""
+
+    kernel: Kernel
+    keywords: Keywords
+    values: Sequence[Any]  # with None at `places`
+    places: tuple[int, ...]  # of the tensors
+    is_compiled: bool  # by torch.compile, so that its graph is never saved
+    returns_tuple: bool = False  # known once it has run
+
+    @classmethod
+    def of(
+        cls, kernel: Kernel, keywords: Keywords, values: Sequence[Any], *, is_compiled: bool = False
+    ) -> tuple[TensorCall, list[Any]]:
+        """The call, and its tensors."""
+        places = tuple([i for i, x in enumerate(values) if isinstance(x, torch.Tensor)])
+        others = [None if i in places else x for i, x in enumerate(values)]
+        return cls(kernel, keywords, others, places, is_compiled), [values[i] for i in places]
+
+    def _with(self, operands: Sequence[Any]) -> list[Any]:
+        values = list(self.values)
+        for place, tensor in zip(self.places, operands):
+            values[place] = tensor
+        return values
+
+    def derived(
+        self, body: Callable[..., Any], settings: tuple[Hashable, ...], operands: Sequence[Any], extra: Sequence[Any]
+    ) -> tuple[TensorCall, list[Any]]:
+        """The call of a `derived_kernel`, on these tensors and `extra` ones."""
+        kernel = derived_kernel(self.kernel, self.keywords, body, settings, len(extra))
+        values = [*self._with(operands), *extra]
+        return self.of(kernel, (None,) * len(values), values, is_compiled=self.is_compiled)
+
+    def run(self, operands: Sequence[Any]) -> tuple[Any, ...]:
+        values = self._with(operands)
+        if is_recorded() or not all(map(_holds_values, values)):
+            return self._run_as_operator(values)
+        args, kwargs = unflattened(self.keywords, values)
+        results = tensors.run(self.kernel, *args, **kwargs)
+        self.returns_tuple = isinstance(results, tuple)
+        return operators.as_tuple(results)
+
+    def _run_as_operator(self, values: Sequence[Any]) -> tuple[Any, ...]:
+        traced = symbolic_shapes.trace(self.kernel, self.keywords, values)
+        self.returns_tuple = traced.graph.returns_tuple
+        text = programs.to_text(self.kernel.__name__, traced.graph, self.kernel._options)
+        # The batches of `torch.autograd.grad` fall back to a loop, but not for an operator that takes a list.
+        is_own = self.is_compiled or any(isinstance(x, torch.Tensor) and _is_autograds_batch(x) for x in values)
+        return tuple((operators.call_own if is_own else operators.call_portable)(text, traced.operands))
+
+
+def _holds_values(value: Any) -> bool:
+    if isinstance(value, torch.Tensor):
+        is_wrapper = torch._is_functional_tensor(value) or _is_autograds_batch(value)
+        return type(value) in tensors.PLAIN_CLASSES and not (value.is_meta or is_wrapper)
+    return not isinstance(value, _SYMBOLS)
