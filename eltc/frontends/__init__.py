@@ -7,7 +7,7 @@ from eltc.frontends.recognition import has_named_dimensions, is_lazy
 
 
 def _call_on_dask_arrays(call: Any) -> Any:
-    from eltc.frontends.dask import lazy_call  # Dask is an extra
+    from eltc.frontends.dask.calls import lazy_call  # Dask is an extra
 
     return lazy_call(call)
 

@@ -6,8 +6,9 @@ import pytest
 
 import eltc
 from eltc.compiler import iree
-from eltc.frontends import dask as frontend
+from eltc.frontends.dask import tasks
 from support.arrays import assert_same
+from support.effort import sampled
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -32,9 +33,9 @@ def as_tuple(results):
 @pytest.fixture
 def interpreted(monkeypatch):
     """Each chunk goes to the reference, so that many graphs and chunkings cost no compile."""
-    kernel_of = frontend._Task._kernel
-    monkeypatch.setattr(frontend._Task, "_kernel", lambda task: kernel_of(task).reference)
-    monkeypatch.setattr(frontend, "_kernels", frontend.Cache(128))
+    kernel_of = tasks._Task._kernel
+    monkeypatch.setattr(tasks._Task, "_kernel", lambda task: kernel_of(task).reference)
+    monkeypatch.setattr(tasks, "_kernels", tasks.Cache(128))
 
 
 @pytest.fixture(scope="module")
@@ -194,3 +195,56 @@ def test_a_large_reduction_says_which_axis_to_rechunk():
     with pytest.raises(eltc.ShapeError, match=r"axis 1 is reduced.*x\.rechunk\({0: 'auto', 1: -1}\)"):
         eltc.sum(x, 1)
     assert eltc.sum(x.rechunk({0: "auto", 1: -1}), 1).shape == (1 << 16,)
+
+
+def with_border(x):
+    y = np.zeros_like(x)
+    y[1:-1, None, ::2] = x[2:, None, ::2] * 2
+    y[0] = 7
+    y[::-1, 3] += x[:, 0]
+    y[5:5] = 1
+    return y
+
+
+# Each needs whole axes in one pass.
+MOVES = {
+    "pad": lambda x: np.pad(x, 2, constant_values=3) + 1,
+    "reflect": lambda x: np.pad(x * 2, ((1, 3), (2, 0)), "reflect"),
+    "edge": lambda x: np.pad(x, 1, "edge"),
+    "ravel": lambda x: (x + 1).ravel() * 2,
+    "reshape": lambda x: x.reshape(x.shape[1] * 2, -1),
+    "diff": lambda x: np.diff(np.diff(x * x, axis=0), 2),
+    "roll": lambda x: np.roll(x, 3, 0) - np.roll(x, -1, 1),
+    "flip": lambda x: (x + 1)[::-1, ::-2],
+    "join": lambda x: np.concatenate([x, x > 1, np.ones_like(x, "f8")]),
+    "stack": lambda x: np.stack([x[1:], -x[:-1]], -1),
+    "tile": lambda x: np.tile(x, (2, 3)),
+    "repeat": lambda x: np.repeat(x, 3, 1),
+    "transposed sum": lambda x: (y := x[:, : x.shape[0]] * 2) - y.T,
+    "assign": with_border,
+}
+
+
+@pytest.mark.parametrize("name", MOVES)
+def test_moves_keep_chunks_within_the_limit(name, interpreted):
+    x, sizes = floats(12, 16), []
+    with dask.config.set({"array.chunk-size": 256}):
+        result = eltc.jit(MOVES[name])(da.from_array(x, (5, 6)))
+    with dask.callbacks.Callback(posttask=lambda key, value, *_: sizes.append(getattr(value, "nbytes", 0))):
+        result = result.persist(scheduler="sync", optimize_graph=False)
+    assert_same(result.compute(scheduler="sync"), MOVES[name](x))
+    assert 0 < max(sizes) <= 256
+
+
+@pytest.mark.parametrize("name", sampled(["pad", "ravel", "diff", "roll"], "pad"))
+def test_a_huge_array_keeps_small_chunks(name):
+    result = eltc.jit(MOVES[name])(da.zeros((200_000, 200_000), chunks=(4000, 4000)))
+    assert np.prod(result.chunksize) * 8 <= 128 << 20
+
+
+def test_what_needs_a_huge_chunk_is_refused():
+    x = da.zeros((200_000, 200_000), chunks=4000)
+    with pytest.raises(eltc.ShapeError, match=r"x: axis 1 is needed whole.*x\.rechunk\({0: 'auto', 1: -1}\)"):
+        eltc.jit(lambda x: x[:, [7, 1, 199_999]])(x)
+    with pytest.raises(eltc.ShapeError, match="320,000,000,000 bytes; do that step with Dask"):
+        eltc.jit(lambda x, i: x[i][:, i])(x, np.int32([7, 1]))
