@@ -44,6 +44,14 @@ def _within(item: int | slice, length: int) -> int | slice:
     return slice(0) if isinstance(item, slice) and not range(length)[item] else item
 
 
+def _index(node: Node, shape: tuple[int, ...], x: Any) -> Any:
+    return x[_key(node, x)]
+
+
+def _transpose(node: Node, shape: tuple[int, ...], x: Any) -> Any:
+    return x.transpose(axis_order(node.attrs))
+
+
 def _broadcast(node: Node, shape: tuple[int, ...], x: Any) -> Any:
     padded = (*[None] * (len(shape) - x.ndim), *x.chunks)
     wanted = tuple(own if own and sum(own) == n else "auto" for own, n in zip(padded, shape))
@@ -69,9 +77,9 @@ def _assign(node: Node, shape: tuple[int, ...], x: Any, value: Any) -> Any:
 
 # Each gets a node, its shape, and its operands as Dask arrays of its type.
 MOVES: dict[str, Callable[..., Any]] = {
-    "index": lambda node, shape, x: x[_key(node, x)],
-    "transpose": lambda node, shape, x: x.transpose(axis_order(node.attrs)),
-    "relayout": lambda node, shape, x: x.transpose(axis_order(node.attrs)),
+    "index": _index,
+    "transpose": _transpose,
+    "relayout": _transpose,
     "concatenate": lambda node, shape, *parts: da.concatenate(parts, node.attrs["axis"]),
     "broadcast": _broadcast,
     "reshape": _reshape,
