@@ -29,11 +29,12 @@ def explain(call: Specialization) -> str:
         for read, entries in stage.tables.items():
             is_filled = (buffer := stage.reads[read].buffer) is not None and buffer.role == "scratch"
             lines.append(f"arithmetic: a table, of {entries} entries" + " that each call fills" * is_filled)
+    lines += _placement(call)
     for key, layout in enumerate(plan.results):
         long_axes = [axis for axis in layout.order if layout.shape[axis] != 1]
         stored = "C order" if long_axes == sorted(long_axes) else f"axes stored in the order {layout.order}"
         lines.append(f"result {key}: {layout.dtype}{list(layout.shape)}, {stored}")
-    dispatches = [d for d in function.scheduled.code.dispatches if all(map(plan.value_of, d.phases[-1].extents))]
+    dispatches = [d for d in function.scheduled.code.dispatches if any(_has_work(call, x) for x in d.phases)]
     lines.append(f"dispatches: {len(dispatches)}")
     moved = 0
     for dispatch in dispatches:
@@ -46,13 +47,32 @@ def explain(call: Specialization) -> str:
     return _Printed("\n".join([*lines, f"bytes moved: {moved}"]))
 
 
+def _placement(call: Specialization) -> list[str]:
+    """What is stored, and why. Steps that repeat are listed once."""
+    temporaries, request = call.function.nests.temporaries, call.function.request
+    computed = (x for x in request.graph.nodes if x.op and not (x.op.traits.only_moves or x.number))
+    lines = [f"inlined: {sum(node not in request.stored for node in computed)} ops"]
+    stored = Counter(
+        f"{x.label}, {x.layout.dtype}{list(x.layout.shape)}: {x.where}, because {x.why}" for x in temporaries
+    )
+    return lines + [f"value: {text}" + f" ({count} times)" * (count > 1) for text, count in stored.items()]
+
+
+def _has_work(call: Specialization, nest: Dispatch) -> bool:
+    return all(map(call.plan.value_of, nest.extents))
+
+
 def _describe(call: Specialization, dispatch: Dispatch | Fused) -> tuple[list[str], int]:
     """Its lines, and the bytes that it moves. A later phase finds in the cache what an earlier one has read."""
     value_of, bound, lines, moved = call.plan.value_of, dispatch.buffers, [], Counter[Buffer]()
+    slides = ""
     if isinstance(dispatch, Fused):
         rows, block = map(value_of, dispatch.blocking[:2])
-        lines.append(f"  {len(dispatch.phases)} phases, on {min(block, rows)} of {rows} rows at a time")
-    for phase in dispatch.phases:
+        slides = ", row by row" * dispatch.blocking.slides
+        lines.append(f"  {len(dispatch.phases)} phases, on {min(block, rows)} of {rows} rows at a time{slides}")
+        bound = [buffer for buffer in bound if buffer not in dict(dispatch.blocking.halos)]
+    for number, phase in enumerate(dispatch.phases):
+        repeats = value_of(dispatch.blocking.repeats(number)) if isinstance(dispatch, Fused) else 1
         extents, own = [*map(value_of, phase.extents)], Counter[Buffer]()
         lines.append(f"  loops: {' x '.join(map(str, extents))}; {phase.schedule}")
         lines += [f"    reduces by {phase.stage.reduction}"] if phase.stage.reduction else []
@@ -61,9 +81,13 @@ def _describe(call: Specialization, dispatch: Dispatch | Fused) -> tuple[list[st
                 if buffer is None or buffer.role == "numbers":
                     continue
                 strides, irregular = [*map(value_of, address.strides)], address.irregular != 0
-                nbytes = buffer.dtype.itemsize * math.prod(n for n, s in zip(extents, strides) if s or irregular)
+                nbytes = (
+                    repeats * buffer.dtype.itemsize * math.prod(n for n, s in zip(extents, strides) if s or irregular)
+                )
                 how = "at computed indexes" if irregular else f"{_pattern(strides)}, strides {strides}"
-                name = _name(call, buffer) if buffer in bound else "a block on the stack"
+                name = (
+                    _name(call, buffer) if buffer in bound else "a ring of rows" if slides else "a block on the stack"
+                )
                 lines.append(f"    {verb} {name}: {buffer.dtype}, {how}, {nbytes} bytes")
                 own[buffer] += nbytes * (buffer in bound)
         moved |= own

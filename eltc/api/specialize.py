@@ -44,7 +44,7 @@ class Specialization:
         request = Request(_NAME, graph, layouts, self._result_layouts(layouts), call.options.fast, values=small)
         self.lowered = lower([request], self.backend)
         (self.function,) = self.lowered.functions
-        self.plan = LaunchPlan.of(_NAME, call.name, self.function.launch, self.function.scheduled.values)
+        self.plan = LaunchPlan.of(_NAME, call.name, self.function.launch, self.function.scheduled.likely_values)
 
     def _result_layouts(self, arguments: Sequence[Layout]) -> list[ResultLayout]:
         call = self.call

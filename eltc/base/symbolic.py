@@ -23,6 +23,8 @@ class Atom(NamedTuple):
     function: str | None = None
     args: tuple[Size, ...] = ()
     bound: float = math.inf  # a symbol is below this
+    least: int = 0  # and not below this
+    likely: int = 0  # its value for cost models, if one is known
 
 
 Monomial: TypeAlias = tuple[Atom, ...]
@@ -31,10 +33,10 @@ Monomial: TypeAlias = tuple[Atom, ...]
 class Expr:
     """A sum of products of atoms with integer coefficients, never just a constant."""
 
-    __slots__ = ("terms",)
+    __slots__ = ("_hash", "terms")
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...]):
-        self.terms = terms
+        self.terms, self._hash = terms, 0
 
     def __add__(self, other: Size) -> Size:
         return self if other == 0 else polynomial((*self.terms, *terms(other)))
@@ -71,7 +73,11 @@ class Expr:
         return isinstance(other, Expr) and self.terms == other.terms
 
     def __hash__(self) -> int:
-        return hash(self.terms)
+        self._hash = self._hash or hash(self.terms)
+        return self._hash
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Expr, (self.terms,)  # another process hashes strings differently
 
     def __repr__(self) -> str:
         products = (
@@ -101,8 +107,13 @@ def polynomial(products: Iterable[tuple[Monomial, int]]) -> Size:
 
 
 def symbol(name: str, bound: Size | None = None) -> Expr:
-    """A value in `range(bound)`. A bound that is not a plain int is ignored."""
-    return Expr((((Atom(name, bound=bound if isinstance(bound, int) else math.inf),), 1),))
+    """A value in `range(bound)`. Of a symbolic bound, only its greatest value is kept."""
+    return Expr((((Atom(name, bound=math.inf if bound is None else bounds(bound)[1]),), 1),))
+
+
+def ranged(name: str, low: int, high: int, likely: int) -> Expr:
+    """A length from `low` to `high`, which cost models take to be `likely`."""
+    return Expr((((Atom(name, bound=high + 1, least=low, likely=likely),), 1),))
 
 
 def _call(function: str, a: Size, b: Size) -> Expr:
@@ -111,7 +122,10 @@ def _call(function: str, a: Size, b: Size) -> Expr:
 
 def bounds(size: Size) -> tuple[float, float]:
     """A least and a greatest value, not always tight."""
-    low = high = 0.0
+    if isinstance(size, int):
+        return size, size
+    low: float = 0
+    high: float = 0
     for atoms, factor in terms(size):
         corners: list[float] = [factor]
         for atom in atoms:
@@ -123,12 +137,18 @@ def bounds(size: Size) -> tuple[float, float]:
 
 def _atom_bounds(atom: Atom) -> tuple[float, float]:
     if atom.function is None:
-        return 0, atom.bound - 1
+        return atom.least, atom.bound - 1
     (a_low, a_high), (b_low, b_high) = map(bounds, atom.args)
     if atom.function == "floordiv":
-        return min(a_low, 0), a_high // b_low if 0 <= a_high < math.inf and b_low >= 1 else max(a_high, 0)
+        low = a_low // b_high if a_low > 0 and b_low >= 1 and b_high < math.inf else min(a_low, 0)
+        return low, a_high // b_low if 0 <= a_high < math.inf and b_low >= 1 else max(a_high, 0)
     pick = min if atom.function == "min" else max
     return pick(a_low, b_low), pick(a_high, b_high)
+
+
+def is_at_most(size: Size, limit: float) -> bool:
+    """Whether the bounds of `size` show that it never passes `limit`."""
+    return bounds(size)[1] <= limit
 
 
 def _floordiv(size: Size, divisor: Size) -> Size:
@@ -226,15 +246,22 @@ def substitute(size: Size, values: Mapping[str, Size]) -> Size:
 
 
 def evaluate(size: Size, values: Mapping[str, int], default: int | None = None) -> int:
+    """With a `default`, a symbol that `values` lacks takes its likely value, or else the default."""
     if isinstance(size, int):
         return size
-    look_up = values.__getitem__ if default is None else lambda name: values.get(name, default)
-    return fold(size, lambda atom: look_up(atom.text), int, _INT_FUNCTIONS)
+    if default is None:
+        return fold(size, lambda atom: values[atom.text], int, _INT_FUNCTIONS)
+    return fold(size, lambda atom: values.get(atom.text, atom.likely or default), int, _INT_FUNCTIONS)
 
 
 def estimate(size: Size) -> int:
     """A likely value, for cost models: an unknown size is taken to be large."""
     return evaluate(size, {}, default=1024)
+
+
+def has_likely_value(size: Size) -> bool:
+    """Whether `estimate` is more than a guess: the size is a number, or made of `ranged` lengths."""
+    return all(atom.likely or atom.function for atom in atoms(size))
 
 
 def magnitude(size: Size) -> int:

@@ -1,4 +1,4 @@
-"""With ELTC_DEBUG=1, prints each stage of the pipeline to standard error, and checks the loop nests and IREE's IR."""
+"""With ELTC_DEBUG=1, prints each stage of the pipeline to standard error, and checks the primitives and IREE's IR."""
 
 from __future__ import annotations
 
@@ -26,9 +26,13 @@ def show(stage: str, functions: Sequence[T]) -> Sequence[T]:
     return functions
 
 
-def show_nests(functions: Sequence[Nests]) -> Sequence[Nests]:
-    show("loop nests", functions)
-    show_text("primitives", lambda: "\n\n".join(nests.primitives() for nests in functions))
-    for nests in functions if is_on() else ():
-        nests.check()
-    return functions
+def show_change(name: str, before: object, after: object) -> None:
+    """Prints what a pass has given, unless that reads as what it took."""
+    if is_on() and str(after) != str(before):
+        show(f"after {name}", [after])
+
+
+def show_primitives(nests: Nests) -> None:
+    show_text("primitives", nests.primitives)
+    for nest in nests.nests if is_on() else ():
+        nest.program.check()

@@ -1,4 +1,4 @@
-"""The one pipeline: graph -> passes -> loop nests -> dispatches -> launch descriptor -> MLIR -> bytecode."""
+"""The one pipeline: graph -> placed graph -> loop nests -> groups -> dispatches -> launch descriptor -> MLIR."""
 
 from __future__ import annotations
 
@@ -16,10 +16,14 @@ from eltc.lowering.emit.module import LoweredFunction, emit_module
 from eltc.lowering.emit.render import render
 from eltc.lowering.forms.dispatches import Code
 from eltc.lowering.forms.mlir import DispatchCode, MlirModule
+from eltc.lowering.forms.nests import Nests
 from eltc.lowering.forms.request import Request
 from eltc.lowering.passes import GRAPH_PASSES
+from eltc.lowering.passes.verify import verify_request
 from eltc.lowering.plan.dispatches import schedule
 from eltc.lowering.plan.nests import build_nests
+from eltc.lowering.plan.passes import NEST_PASSES
+from eltc.lowering.plan.verify import verify_nests
 from eltc.runtime.manifest import Requirements
 from eltc.runtime.program import Program
 
@@ -28,16 +32,35 @@ _programs: Cache[tuple[Code, Backend], Program] = Cache(1024)
 
 def lower(requests: Sequence[Request], backend: Backend) -> Lowered:
     """One module with a function for each request. ELTC_DEBUG=1 prints every stage."""
-    debug.show("graph", requests)
-    for graph_pass in GRAPH_PASSES:
-        requests = debug.show(f"after {graph_pass.__name__}", [graph_pass(each, backend) for each in requests])
-    nests = debug.show_nests([build_nests(request, backend) for request in requests])
+    requests = [_through_graph_passes(request, backend) for request in requests]
+    nests = [_through_nest_passes(request, backend) for request in requests]
     scheduled = debug.show("dispatches", [schedule(*each, backend) for each in zip(requests, nests)])
     executables, calls = emit_executables(tuple(each.code for each in scheduled), backend)
     launches = debug.show("launch descriptor", [*map(describe_launch, requests, nests, scheduled, calls)])
     lowered = Lowered([*map(LoweredFunction, requests, nests, scheduled, launches)], executables, backend)
     debug.show_text("MLIR", lowered.mlir)
     return lowered
+
+
+def _through_graph_passes(request: Request, backend: Backend) -> Request:
+    debug.show("graph", [request])
+    for graph_pass in GRAPH_PASSES:
+        before, request = request, graph_pass(request, backend)
+        debug.show_change(graph_pass.__name__, before, request)
+        verify_request(request, before)
+    return request
+
+
+def _through_nest_passes(request: Request, backend: Backend) -> Nests:
+    (nests,) = debug.show("loop nests", [build_nests(request, backend)])
+    verify_nests(nests, request.arguments)
+    for nest_pass in NEST_PASSES:
+        before, nests = nests, nest_pass(nests, backend)
+        debug.show_change(nest_pass.__name__, before, nests)
+        if nests.groups != before.groups or nests.scratch != before.scratch:
+            verify_nests(nests, request.arguments)
+    debug.show_primitives(nests)
+    return nests
 
 
 class Lowered(NamedTuple):

@@ -94,6 +94,7 @@ class Join(Geometry):
 
     names_sizes = True
     may_choose_from_nothing = True  # an operand may be empty where the result is not
+    has_regions = True  # its choices divide the result into a few large parts, which loops can take one by one
 
     def choices(self, index: Index, shapes: Sequence[Shape], attrs: Attrs) -> list[Choice]:
         """The last has no tests."""

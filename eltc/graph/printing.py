@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from eltc.graph.nodes import Graph, Node
 
 _MAX_SHOWN_ELEMENTS = 8
 
 
-def format_graph(graph: Graph) -> str:
+def format_graph(graph: Graph, remarks: Mapping[Node, str] = {}) -> str:
     computed = [node for node in graph.nodes if not node.is_argument]
     names = {node: node.label for node in graph.arguments} | {node: f"v{i}" for i, node in enumerate(computed)}
     lines = [f"{node.label}: {_type(node)}" for node in graph.arguments]
-    lines += [f"{names[node]}: {_type(node)} = {_value(node, names)}" for node in computed]
+    for node in computed:
+        remark = f"  # {remarks[node]}" if node in remarks else ""
+        lines.append(f"{names[node]}: {_type(node)} = {_value(node, names)}{remark}")
     return "\n".join([*lines, f"return {', '.join(names[node] for node in graph.results)}"])
 
 

@@ -4,18 +4,48 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from typing import ClassVar
+from typing import ClassVar, Literal, NamedTuple, TypeAlias
 
 from eltc.base.dtypes import DType
-from eltc.base.symbolic import Shape
+from eltc.base.layout import Layout
+from eltc.base.symbolic import Shape, Size
 from eltc.lowering.forms.dispatches import Dispatch, Fused
 from eltc.lowering.forms.mlir import DispatchCode, Executable
-from eltc.lowering.forms.nests import LoopNest
+from eltc.lowering.forms.nests import Group, LoopNest
 from eltc.lowering.forms.steps import Stage
+from eltc.ops.summation import LANES
 from eltc.runtime.device import Device
 from eltc.runtime.manifest import Requirements
 from eltc.scalar.machine import Abilities
 from eltc.scalar.values import Value
+
+
+class Costs(NamedTuple):
+    """The constants of the cost model. Time has the unit of `ScalarProgram.weight`: a float32 sum takes 4."""
+
+    near_byte: float  # to write a byte and read it back, while it stays in a block or a cache
+    far_byte: float  # the same through memory
+    nest: float  # to start one more loop nest
+    spare_ops: float  # for each element, which a nest can do while it waits for memory
+    hoisted_lanes: int  # what the inner loop does not change is computed once for a row, in so many lanes; 0 if not
+    row_elements: int  # the longest row that a block can keep between its nests
+    cache_bytes: int  # of temporaries that stay near: whole ones, or the rows that a halo needs
+    # These keep the time to compile in proportion to the program.
+    max_copies: int = 128  # steps that a nest may repeat to spare storing one value
+    max_steps: int = 512  # in one nest
+    max_regions: int = 32  # that a nest is cut into for its joins, beyond the parts of the first
+
+
+class ReducedAxis(NamedTuple):
+    length: Size
+    stride: Size  # the elements of the axes that are faster in memory
+    results: Size  # the elements of all other axes
+    is_ordered: bool  # the order of summation applies
+
+
+# Straight-line code; a loop on vectors along each row; the same for parts of a row, and then for their totals;
+# or levels, each a loop of up to 16 steps for every element of its result.
+ReductionMethod: TypeAlias = Literal["unrolled", "row", "parts", "levels"]
 
 
 class Backend(ABC):
@@ -25,6 +55,7 @@ class Backend(ABC):
     index_type: ClassVar[DType]  # for addresses that a body computes
     max_size_symbols: ClassVar[int]  # of a call's dispatch, each of which is passed as a constant
     name: str  # the target's
+    costs: Costs
 
     @property
     @abstractmethod
@@ -34,12 +65,7 @@ class Backend(ABC):
     @property
     @abstractmethod
     def writes_any_strides(self) -> bool:
-        """Whether a result may have gaps or run backwards."""
-
-    @property
-    @abstractmethod
-    def works_by_rows(self) -> bool:
-        """Whether one thread reduces a whole row, and takes a block of rows through several nests."""
+        """Whether a nest may write with gaps or backwards, as to a strided `out=` or to one part of a join."""
 
     @property
     @abstractmethod
@@ -53,6 +79,17 @@ class Backend(ABC):
     @abstractmethod
     def features_for(self, dtype: DType) -> set[str]:
         """The optional features that code needs to hold this type."""
+
+    def reduction_method(self, axis: ReducedAxis) -> ReductionMethod:
+        """How to reduce this axis. Any back end can run the two that this default chooses from."""
+        return "unrolled" if isinstance(axis.length, int) and axis.length <= LANES else "levels"
+
+    def group(self, nests: Sequence[LoopNest], scratch: list[Layout], results: Sequence[Layout]) -> list[Group]:
+        """Divides the nests, in their order, into groups that each run as one dispatch.
+
+        `scratch` has the layout of each scratch buffer. A group that keeps less of one changes its entry.
+        """
+        return [Group([nest]) for nest in nests]
 
     @abstractmethod
     def schedule(self, nest: LoopNest, extents: Shape, stage: Stage, *, is_phase: bool) -> list[Dispatch]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from eltc.base import dtypes
+from eltc.base import dtypes, symbolic
 from eltc.base.dtypes import OperandType
 from eltc.base.errors import ShapeError
 from eltc.base.symbolic import Shape
@@ -32,11 +32,13 @@ class _Concatenation(Join):
     def choices(self, index: Index, shapes: Sequence[Shape], attrs: Attrs) -> list[Choice]:
         axis = attrs["axis"]
         edges = itertools.pairwise(itertools.accumulate((shape[axis] for shape in shapes), initial=0))
-        parts = [
-            Choice([end - 1 - index[axis]], operand, replaced(index, axis, index[axis] - start))
-            for operand, (start, end) in enumerate(edges)
-            if end != start or operand == len(shapes) - 1
-        ]
+        low, high = symbolic.bounds(index[axis])  # of many parts, few are near enough to need a test
+        parts: list[Choice] = []
+        for operand, (start, end) in enumerate(edges):
+            if (end != start and not symbolic.is_at_most(end, low)) or operand == len(shapes) - 1:
+                parts.append(Choice([end - 1 - index[axis]], operand, replaced(index, axis, index[axis] - start)))
+                if symbolic.bounds(end)[0] > high:
+                    break
         return [*parts[:-1], parts[-1]._replace(tests=())]
 
 

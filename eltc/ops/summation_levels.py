@@ -13,8 +13,9 @@ from eltc.graph.tracing import apply
 from eltc.ops.define import operation
 from eltc.ops.formulas import FAMILY
 from eltc.ops.rules import strong
-from eltc.ops.summation import STEPS
+from eltc.ops.summation import LANES, STEPS
 
+PART = STEPS * STEPS * LANES  # of a row that threads share: one group of the order's second level
 _AS_THE_FIRST = Rule((), lambda types, attrs: Typing((strong(types[0]),) * len(types), strong(types[0])))
 
 
@@ -22,6 +23,7 @@ class _Window(Join):
     """The axis becomes two: groups, and lanes. The steps of a group are a new last axis."""
 
     may_choose_from_nothing = False  # an empty axis has no steps
+    has_regions = False
 
     def ndim(self, ndims: Sequence[int], attrs: Attrs) -> int:
         return ndims[0] + 2

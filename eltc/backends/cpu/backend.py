@@ -7,7 +7,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from eltc.backends.common import MAX_BINDINGS
+from eltc.backends.cpu.costs import COSTS, reduction_method
 from eltc.backends.cpu.flags import COMPILER_FLAGS
+from eltc.backends.cpu.grouping import group
 from eltc.backends.cpu.legalize import legalize
 from eltc.backends.cpu.llvm import llvm_target
 from eltc.backends.cpu.machine.selection import vector_unit
@@ -16,12 +18,13 @@ from eltc.backends.cpu.target import Cpu
 from eltc.backends.cpu.vector_dispatch import emit_on_vectors
 from eltc.base import dtypes
 from eltc.base.dtypes import DType
+from eltc.base.layout import Layout
 from eltc.base.symbolic import Shape
-from eltc.lowering.backend import Backend
+from eltc.lowering.backend import Backend, Costs, ReducedAxis, ReductionMethod
 from eltc.lowering.emit.generic import emit_generic
 from eltc.lowering.forms.dispatches import Dispatch, Fused, Generic
 from eltc.lowering.forms.mlir import DispatchCode, Executable
-from eltc.lowering.forms.nests import LoopNest
+from eltc.lowering.forms.nests import Group, LoopNest
 from eltc.lowering.forms.steps import Stage
 from eltc.runtime.cpu.device import CpuDevice, why_not_native
 from eltc.runtime.cpu.threads import thread_limit
@@ -37,6 +40,7 @@ class CpuBackend(Backend):
     cpu: Cpu
     vector_template: bool = field(default_factory=lambda: os.environ.get("ELTC_VECTOR_TEMPLATE") != "0")
     library: str = ""  # a C identifier, if it builds an object file
+    costs: Costs = COSTS
 
     kind = CpuDevice.kind
     index_type = dtypes.I64
@@ -48,10 +52,6 @@ class CpuBackend(Backend):
 
     @property
     def writes_any_strides(self) -> bool:
-        return self.vector_template
-
-    @property
-    def works_by_rows(self) -> bool:
         return self.vector_template
 
     @property
@@ -76,6 +76,12 @@ class CpuBackend(Backend):
 
     def features_for(self, dtype: DType) -> set[str]:
         return set()
+
+    def reduction_method(self, axis: ReducedAxis) -> ReductionMethod:
+        return reduction_method(axis) if self.vector_template else super().reduction_method(axis)
+
+    def group(self, nests: Sequence[LoopNest], scratch: list[Layout], results: Sequence[Layout]) -> list[Group]:
+        return group(nests, scratch, results, self) if self.vector_template else super().group(nests, scratch, results)
 
     def schedule(self, nest: LoopNest, extents: Shape, stage: Stage, *, is_phase: bool) -> list[Dispatch]:
         chosen = choose_schedule(nest, stage, self.cpu, vector_template=self.vector_template, is_phase=is_phase)

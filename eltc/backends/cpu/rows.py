@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from eltc.backends.cpu.costs import BLOCK_ELEMENTS
 from eltc.backends.cpu.schedule import Rows
 from eltc.backends.cpu.tile_loop import Setting, TileLoop, TileLoops, address_at
 from eltc.backends.cpu.workgroups import workgroup_digits
@@ -14,7 +15,6 @@ from eltc.lowering.emit.indexing import IndexCode
 from eltc.lowering.emit.linearize import combining
 from eltc.lowering.forms.dispatches import Dispatch
 from eltc.lowering.forms.mlir import Combining, IndexStep
-from eltc.lowering.plan.fusion import BLOCK_ELEMENTS
 from eltc.ops.summation import STEPS
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from eltc.backends.cpu.schedule import Tiled
+from eltc.backends.cpu.schedule import STREAMING_GRAIN, Tiled
 from eltc.backends.cpu.tile_loop import Setting, TileLoop, TileLoops
 from eltc.backends.cpu.workgroups import workgroup_digits
 from eltc.base import symbolic
@@ -21,7 +21,7 @@ class TiledCode(NamedTuple):
     loops: Sequence[TileLoop]  # each takes the columns that those before it have left
     spans: Sequence[Sequence[str]]  # each one's first column, and the end
     prologue: Sequence[IndexStep]
-    streams: bool
+    streams: bool  # the stores of its first loop go past the cache
     reduction: Combining | None
     steps: Sequence[str]  # of its loop: the increment, and the end
     template: str = "cpu/tiled"
@@ -35,17 +35,20 @@ def emit_tiled(dispatch: Dispatch, schedule: Tiled, setting: Setting) -> tuple[T
     outside = [axis for axis in others if tile[axis] == 1]
     rows, row_step = (1, 1) if row is None else (extents[row], tile[row])
     columns = extents[column]
+    is_large: Size = 0 if schedule.streams_from is None else 1
+    if schedule.streams_from:
+        is_large = minimum(symbolic.product(extents) // schedule.streams_from, 1)
     # A workgroup's number holds its block of columns, its block of rows, and the loops outside them.
     if setting.is_phase:  # it is one block already
         block_rows, block_columns, counts = rows, columns, list[Size]([1, 1])
     else:
-        block_columns = schedule.block[1]
+        block_columns = schedule.block[1] * (1 + (STREAMING_GRAIN - 1) * is_large)
         block_rows = 1 if row is None else schedule.block[0] or maximum(block_columns // maximum(columns, 1), 1)
         counts = [ceildiv(columns, block_columns), ceildiv(rows, block_rows)]
     counts += [extents[axis] for axis in outside[::-1]]
     prologue = IndexCode("t", {**setting.sizes, "in place": "in_place"})
     digits = workgroup_digits(counts, prologue)
-    block_rows = prologue.bind(block_rows)
+    block_rows, block_columns = prologue.bind(block_rows), prologue.bind(block_columns)
     start, first_row = prologue.bind(digits[0] * block_columns), prologue.bind(digits[1] * block_rows)
     left = prologue.bind(minimum(columns - start, block_columns))
     row_range = [prologue.emit(first_row), prologue.emit(minimum(first_row + block_rows, rows))]
@@ -53,10 +56,11 @@ def emit_tiled(dispatch: Dispatch, schedule: Tiled, setting: Setting) -> tuple[T
     origin: dict[int, Size] = dict.fromkeys(others, 0) | dict(zip(outside[::-1], digits[2:]))
     origin |= {len(extents) - 1: symbolic.symbol("step")} if reduction else {}
     maker, loops, spans = TileLoops(dispatch, setting, prologue, tile, row, column, origin), [], []
-    if schedule.unrolled:
-        width = prologue.bind(left // schedule.unrolled * schedule.unrolled)
+    # A first loop takes all that it fills: an unrolled one, or one that streams in those calls that are large.
+    if wide := schedule.unrolled or (tile[column] if schedule.streams_from else 0):
+        width = prologue.bind(left // wide * wide * (is_large if schedule.streams_from else 1))
         spans.append([prologue.emit(start), prologue.emit(start + width)])
-        loops.append(maker.loop((1, schedule.unrolled), exact=True))
+        loops.append(maker.loop((1, wide), exact=True))
         start, left = prologue.bind(start + width), prologue.bind(left - width)
     for steps in [(row_step, tile[column]), *[(row_step, schedule.narrower)] * bool(schedule.narrower), (1, 1)]:
         # The last tile of a row steps back to overlap its neighbour, which is faster than a scalar remainder.
@@ -73,5 +77,5 @@ def emit_tiled(dispatch: Dispatch, schedule: Tiled, setting: Setting) -> tuple[T
     combined, reduced = (
         (combining(reduction), [prologue.emit(1), prologue.emit(extents[-1])]) if reduction else (None, [])
     )
-    code = TiledCode(row_range, loops, spans, prologue.steps, schedule.streams, combined, reduced)
+    code = TiledCode(row_range, loops, spans, prologue.steps, schedule.streams_from is not None, combined, reduced)
     return code, symbolic.product(counts)

@@ -11,7 +11,7 @@ from eltc.backends.vulkan.target import Vulkan
 from eltc.base import dtypes
 from eltc.base.dtypes import DType
 from eltc.base.symbolic import Shape
-from eltc.lowering.backend import Backend
+from eltc.lowering.backend import Backend, Costs
 from eltc.lowering.emit.generic import emit_generic
 from eltc.lowering.forms.dispatches import Dispatch, Fused, Generic
 from eltc.lowering.forms.mlir import DispatchCode, Executable
@@ -24,11 +24,15 @@ from eltc.runtime.vulkan.gpu import VulkanDevice
 from eltc.scalar.machine import Abilities
 from eltc.scalar.values import Value
 
+# By a roofline, a GPU has 10 to 16 instructions for each byte moved, and a dispatch takes some microseconds.
+_COSTS = Costs(near_byte=24, far_byte=96, nest=2e7, spare_ops=8, hoisted_lanes=0, row_elements=0, cache_bytes=0)
+
 
 @dataclass(frozen=True)
 class VulkanBackend(Backend):
     name: str
     gpu: Vulkan
+    costs: Costs = _COSTS
 
     kind = VulkanDevice.kind
     index_type = dtypes.I32
@@ -40,10 +44,6 @@ class VulkanBackend(Backend):
 
     @property
     def writes_any_strides(self) -> bool:
-        return False
-
-    @property
-    def works_by_rows(self) -> bool:
         return False
 
     @property

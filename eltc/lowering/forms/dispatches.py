@@ -88,15 +88,16 @@ class Fused:
 
     @property
     def sizes(self) -> list[Size]:
-        return [*self.blocking[:2], *self.steps, *(size for phase in self.phases for size in phase.sizes)]
+        spans = (size for x in self.blocking.spans for size in (x.first, x.rows, *(move.length for move in x.moves)))
+        return [*self.blocking[:2], *self.steps, *spans, *(size for phase in self.phases for size in phase.sizes)]
 
     @property
     def work(self) -> Size:
-        return sum(phase.work for phase in self.phases)
+        return sum(phase.work * self.blocking.repeats(number) for number, phase in enumerate(self.phases))
 
     def __str__(self) -> str:
         phases = textwrap.indent("\n".join(map(str, self.phases)), "  ")
-        return f"for each {self.blocking.block} of {self.blocking.rows} rows:\n{phases}"
+        return f"{self.blocking}:\n{phases}"
 
 
 class Code(NamedTuple):
@@ -110,9 +111,13 @@ class Code(NamedTuple):
 
 class Scheduled(NamedTuple):
     code: Code
-    values: Mapping[str, int]  # of a call's sizes; an export's come with each call
+    values: Mapping[str, Size]  # of a call's sizes, perhaps by ranged lengths; an export's come with each call
     in_place: frozenset[tuple[int, int]]  # the keys of a result and of an argument that it may be written over
     slabs: Slabs | None  # with a step for each of the code's buffers
+
+    @property
+    def likely_values(self) -> dict[str, int]:
+        return {name: symbolic.estimate(value) for name, value in self.values.items()}
 
     def __str__(self) -> str:
         values = [f"{name} = {value}" for name, value in self.values.items()]

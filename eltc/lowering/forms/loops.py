@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from eltc.base import symbolic
 from eltc.base.symbolic import Shape, Size
 
 _TAKEN = "#taken"
+_MAX_CALL_TEXT = 400
 
 
 class Loop(NamedTuple):
@@ -56,9 +58,24 @@ def counter(axis: int, extent: Size | None = None) -> symbolic.Expr:
     return symbolic.symbol(f"#{axis}", extent)
 
 
+def counters_of(shape: Shape) -> tuple[Size, ...]:
+    """The index of an element of this shape, with a counter for each axis."""
+    return tuple(0 if size == 1 else counter(axis, size) for axis, size in enumerate(shape))
+
+
+def loops_over(shape: Shape, order: Iterable[int]) -> tuple[Loop, ...]:
+    """The loops of `counters_of`, with the axes nested in this order."""
+    return tuple(Loop(str(counter(axis)), shape[axis]) for axis in order if shape[axis] != 1)
+
+
 def taken(number: int, length: Size | None = None) -> symbolic.Expr:
     """In the address of a `Gather` step, the symbol for the value of one of its inputs."""
     return symbolic.symbol(f"{_TAKEN}{number}", length)
+
+
+def is_intricate(place: Size) -> bool:
+    """Whether an index or an address has nested so many divisions that each further one would double its length."""
+    return any(len(atom.text) > _MAX_CALL_TEXT for atoms, _ in symbolic.terms(place) for atom in atoms)
 
 
 def size_symbols(*sizes: Size) -> list[str]:

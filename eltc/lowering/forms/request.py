@@ -3,17 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from eltc.base.dtypes import Array
 from eltc.base.layout import Layout
 from eltc.base.signature import Signature
-from eltc.graph.nodes import Graph, Node
+from eltc.base.symbolic import Condition
+from eltc.base.traversal import post_order
+from eltc.graph.nodes import Graph, Node, Shapes
 from eltc.graph.printing import format_graph
 
 MAX_KNOWN_ELEMENTS = 16  # of an array whose values passes may use; each later call must compare them
 ResultLayout: TypeAlias = Literal["K", "C"] | Layout  # the cheapest order, C order, or the layout of an `out=`
+
+
+class Stored(NamedTuple):
+    """Why a value goes to scratch, and in which order of its axes."""
+
+    why: str
+    order: Literal["K", "C"] = "K"
+
+
+class Placement(NamedTuple):
+    """What is computed together. Each batch has one shape, and gets one nest, or one for each region of its joins."""
+
+    batches: Sequence[Sequence[Node]]  # of stored values, each after those that it reads
+    results: Sequence[Sequence[int]]  # batches of the results' positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +38,7 @@ class Request:
 
     name: str
     graph: Graph
-    arguments: Sequence[Layout]  # a call's sizes are plain ints
+    arguments: Sequence[Layout]  # a call's sizes are plain ints, or lengths from `symbolic.ranged`
     results: Sequence[ResultLayout]
     fast: bool
     signatures: Sequence[Signature] | None = None  # of an export
@@ -32,10 +48,19 @@ class Request:
     added: Mapping[Node, Array] = field(default_factory=dict)  # further arguments of the graph, and their values
     alternatives: Sequence[Request] = ()  # what other values may need; compiled now, so that they never wait
     arithmetic: Sequence[str] = ()  # for `.explain`: what has replaced the graph's own
+    shapes: Shapes = field(default_factory=lambda: Shapes(()))  # of every node
+    conditions: Sequence[Condition] = ()  # what each call must check about dynamic sizes
+    stored: Mapping[Node, Stored] = field(default_factory=dict)  # every other value is inlined in its readers
+    placement: Placement | None = None
 
     @property
     def is_export(self) -> bool:
         return self.signatures is not None
 
+    def with_results(self, results: Sequence[Node]) -> Request:
+        """The request for a graph that gives these results from the same arguments."""
+        nodes = tuple(post_order(results, lambda node: node.inputs))
+        return replace(self, graph=replace(self.graph, nodes=nodes, results=tuple(results)))
+
     def __str__(self) -> str:
-        return format_graph(self.graph)
+        return format_graph(self.graph, {node: f"stored, because {each.why}" for node, each in self.stored.items()})

@@ -5,7 +5,7 @@ Steps refer to earlier ones by their position. Equal steps compile to equal code
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, TypeAlias
 
@@ -161,6 +161,10 @@ class Stage(NamedTuple):
 
     def with_accesses(self, change: Callable[[Access], Access]) -> Stage:
         return self._replace(reads=tuple(map(change, self.reads)), writes=tuple(map(change, self.writes)))
+
+    def with_all(self, accesses: Sequence[Access]) -> Stage:
+        """The stage with these in place of its `accesses`."""
+        return self._replace(reads=tuple(accesses[: len(self.reads)]), writes=tuple(accesses[len(self.reads) :]))
 
     def with_addresses(self, change: Callable[[Address], Address]) -> Stage:
         return self.with_accesses(lambda access: Access(access.buffer, change(access.address)))

@@ -1,9 +1,20 @@
-"""Optimizations. Each takes a request and gives one, before any scheduling, so the cost model sees its result."""
+"""The graph passes, in the order in which they run. Each takes a request and gives one, which is then verified."""
 
 from collections.abc import Callable
 
 from eltc.lowering.backend import Backend
 from eltc.lowering.forms.request import Request
+from eltc.lowering.passes.common_values import share_common_values
 from eltc.lowering.passes.fixed_point.apply import fixed_point
+from eltc.lowering.passes.placement import place
+from eltc.lowering.passes.reductions import expand_reductions
+from eltc.lowering.passes.shapes import infer_shapes, pin_result_orders
 
-GRAPH_PASSES: list[Callable[[Request, Backend], Request]] = [fixed_point]
+GRAPH_PASSES: list[Callable[[Request, Backend], Request]] = [
+    fixed_point,
+    infer_shapes,
+    pin_result_orders,
+    share_common_values,
+    expand_reductions,
+    place,
+]

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from eltc.base import symbolic
 from eltc.base.symbolic import Shape, Size
 from eltc.lowering.backend import Backend
 from eltc.lowering.forms.dispatches import Code, Dispatch, Fused, Scheduled
 from eltc.lowering.forms.loops import size_symbols
-from eltc.lowering.forms.nests import Group, LoopNest, Nests
+from eltc.lowering.forms.nests import Group, LoopNest, Move, Nests, Span
 from eltc.lowering.forms.request import Request
 from eltc.lowering.forms.steps import Stage
 from eltc.lowering.plan.axes import static_axes
-from eltc.lowering.plan.fusion import steps_per_row
 from eltc.lowering.plan.generalize import Symbols, generalize
 from eltc.lowering.plan.in_place import may_overwrite
 from eltc.lowering.plan.slabs import find_slabs
@@ -19,12 +17,14 @@ from eltc.runtime.descriptor import Buffer
 
 
 def schedule(request: Request, nests: Nests, backend: Backend) -> Scheduled:
-    values: dict[str, int] = {}
+    values: dict[str, Size] = {}
     dispatches: list[Dispatch | Fused] = []
     slabs, in_place = None, frozenset[tuple[int, int]]()
-    for group in nests.groups:
+    for number, group in enumerate(nests.groups):
         # An export's sizes are symbols already, where its signatures ask for that.
-        symbols = None if request.is_export else Symbols(values, backend.max_size_symbols)
+        symbols = (
+            None if request.is_export else Symbols(f"size{number}_" if number else "size", backend.max_size_symbols)
+        )
         own: list[Dispatch | Fused] = []
         if group.blocking is None:
             extents, stage = _with_symbols(group.nests[0], symbols)
@@ -34,6 +34,7 @@ def schedule(request: Request, nests: Nests, backend: Backend) -> Scheduled:
         else:
             own.append(_fused(group, symbols, backend))
         dispatches += own
+        values |= symbols.values if symbols else {}
         if group is nests.groups[-1]:
             in_place = may_overwrite(nests, [phase for dispatch in own for phase in dispatch.phases])
     buffers = sorted({buffer for dispatch in dispatches for buffer in dispatch.buffers}, key=Buffer.rank)
@@ -48,16 +49,23 @@ def _with_symbols(nest: LoopNest, symbols: Symbols | None, outermost: Size | Non
 
 
 def _fused(group: Group, symbols: Symbols | None, backend: Backend) -> Fused:
-    def named(size: Size) -> Size:
-        return size if symbols is None or size == 1 else symbols.fresh(symbolic.estimate(size))
-
     assert group.blocking is not None
-    rows, block, _ = group.blocking
-    blocking = group.blocking._replace(rows=named(rows))
-    if symbols is not None and rows != 1:
-        blocking = blocking._replace(block=symbols.fresh(symbolic.estimate(block)))
-    steps = [named(steps_per_row(nest, rows)) for nest in group.nests]
+    blocking, rows = group.blocking, group.blocking.rows
+    steps = [span.steps for span in blocking.spans] or [nest.steps_per_row(rows) for nest in group.nests]
+    if symbols is not None:
+        if rows != 1:
+            blocking = blocking._replace(rows=symbols.fresh(rows), block=symbols.fresh(blocking.block))
+        # A phase that runs whole has its own extents, and so needs no steps.
+        steps = [1 if blocking.runs_whole(i) else symbols.shared(n, 1, "steps") for i, n in enumerate(steps)]
+        blocking = blocking._replace(spans=tuple(_named(*each, symbols) for each in zip(blocking.spans, steps)))
     phases: list[Dispatch] = []
-    for nest, step in zip(group.nests, steps):
-        phases += backend.schedule(nest, *_with_symbols(nest, symbols, blocking.rows * step), is_phase=True)
+    for number, nest in enumerate(group.nests):
+        count = blocking.spans[number].rows if blocking.spans else blocking.rows
+        outermost = None if blocking.runs_whole(number) else count * steps[number]
+        phases += backend.schedule(nest, *_with_symbols(nest, symbols, outermost), is_phase=True)
     return Fused(tuple(phases), tuple(steps), blocking)
+
+
+def _named(span: Span, steps: Size, symbols: Symbols) -> Span:
+    first, count = (symbols.shared(size, role="rows") for size in (span.first, span.rows))
+    return Span(first, count, steps, span.need, tuple(Move(rows, symbols.shared(n)) for rows, n in span.moves))

@@ -10,13 +10,14 @@ from eltc.lowering.forms.dispatches import Dispatch
 from eltc.lowering.forms.loops import Address
 from eltc.lowering.forms.nests import Group, LoopNest, Nests
 from eltc.lowering.forms.steps import Access
-from eltc.lowering.plan.fusion import row_stride
 from eltc.runtime.descriptor import Buffer
 
 
 def may_overwrite(nests: Nests, last: Sequence[Dispatch]) -> frozenset[tuple[int, int]]:
     """The keys of a result and of an argument, for each such pair. `last` run the last group's nests."""
     group, pairs = nests.groups[-1], set[tuple[int, int]]()
+    if group.blocking is not None and group.blocking.spans:  # a workgroup reads rows that others write
+        return frozenset()
     writes = Counter(buffer for nest in nests.nests for buffer, _ in nest.stage.writes)
     for number, nest in enumerate(group.nests):
         own = last if group.blocking is None else [last[number]]
@@ -49,4 +50,4 @@ def _is_read_first(argument: Buffer, write: Access, group: Group, writer: int) -
 def _block_step(nest: LoopNest, address: Address, rows: Size) -> Size | None:
     """The length of a row, if the address walks whole rows, one after the other."""
     is_in_rows = address.offset == 0 and address.is_dense(nest.extents) and address.axes[:1] == [0]
-    return row_stride(nest, address, rows) if is_in_rows else None
+    return nest.row_stride(address, rows) if is_in_rows else None

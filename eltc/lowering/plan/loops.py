@@ -81,8 +81,11 @@ def merge(loops: Sequence[Loop], addresses: Sequence[Address]) -> tuple[list[Loo
             loop = Loop(loop.counter, outer.extent * loop.extent, outer.fixed and loop.fixed)
         merged.append(loop)
         kept.append(axis)
-    names = {loop.counter: counter(axis) for axis, loop in enumerate(merged)}
-    return merged, [
-        Address(a.offset, tuple(a.strides[axis] for axis in kept), symbolic.substitute(a.irregular, names))
-        for a in addresses
-    ]
+    return numbered(merged, [a._replace(strides=tuple(a.strides[axis] for axis in kept)) for a in addresses])
+
+
+def numbered(loops: Sequence[Loop], addresses: Sequence[Address]) -> tuple[list[Loop], list[Address]]:
+    """Names each counter after the position of its loop."""
+    names = {loop.counter: counter(axis) for axis, loop in enumerate(loops)}
+    renamed = [address._replace(irregular=symbolic.substitute(address.irregular, names)) for address in addresses]
+    return [loop._replace(counter=str(counter(axis))) for axis, loop in enumerate(loops)], renamed

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 from eltc.base import symbolic
 from eltc.base.inequalities import greatest, is_nonnegative, least
-from eltc.base.symbolic import Size
-from eltc.graph.geometry import Index
-from eltc.lowering.forms.loops import Loop
+from eltc.base.symbolic import Shape, Size
+from eltc.graph.geometry import Choice, Index, Join
+from eltc.graph.nodes import Node
+from eltc.lowering.forms.loops import Address, Loop
+from eltc.lowering.plan.axes import SMALL_AXIS
 from eltc.lowering.plan.loops import affine, split
 
-_MAX_REGIONS = 32  # each takes time to compile; the last computes all its parts, and selects
+MAX_SHARING = 8  # regions in one nest
 _MAX_UNROLLED = 8  # steps of a loop whose tests are not linear, as for `y[1::3] = v`
+_MANY_TESTS = 16
+
+Edge: TypeAlias = tuple[str, Hashable]  # a loop's counter, and a place along it
 
 
 class Region(NamedTuple):
@@ -21,12 +28,27 @@ class Region(NamedTuple):
     at: Index  # into the result, by the loops' counters
 
 
-def regions_of(whole: Region, undecided: Callable[[Region], Sequence[Size]]) -> list[Region]:
-    """`undecided` gives the tests that hold for only some elements of a region."""
+def possible_choices(node: Node, index: Index, shapes: Sequence[Shape], extents: Mapping[str, Size]) -> list[Choice]:
+    """Drops the choices and tests of a join that the loop bounds decide. `shapes` are those of its operands."""
+    assert node.op is not None and isinstance(node.op.geometry, Join)
+    choices, possible = node.op.geometry.choices(index, shapes, node.attrs), list[Choice]()
+    for choice in choices:
+        if 0 in shapes[choice.operand] or any(is_nonnegative(-test - 1, extents) for test in choice.tests):
+            continue
+        possible.append(choice._replace(tests=[test for test in choice.tests if not is_nonnegative(test, extents)]))
+        if not possible[-1].tests:
+            break
+    return [*possible[:-1], (possible or choices)[-1]._replace(tests=())]
+
+
+def regions_of(whole: Region, undecided: Callable[[Region], Sequence[Size]], limit: int) -> list[Region]:
+    """`undecided` gives the tests that hold for only some elements of a region. Past `limit`, regions keep those."""
     pending, done = [whole], list[Region]()
     while pending:
         region = pending.pop()
-        tests = undecided(region) if len(done) + len(pending) + 1 < _MAX_REGIONS else ()
+        tests = undecided(region) if len(done) + len(pending) + 1 < limit else ()
+        if len(tests) > _MANY_TESTS:  # by halves, so that each later region has few
+            tests = [tests[len(tests) // 2], *tests]
         if parts := next(filter(None, (_cut(region, test) for test in tests)), None):
             pending += reversed(parts)
         else:
@@ -34,21 +56,96 @@ def regions_of(whole: Region, undecided: Callable[[Region], Sequence[Size]]) -> 
     return done
 
 
+def in_nests(regions: Sequence[Region], axis: int, length: Size) -> list[list[Region]]:
+    """The regions that share each nest, and so their common steps. `axis` is the result's slowest, of this length."""
+
+    def border(region: Region) -> int:
+        """The first and the last rows get nests of their own, which a block of rows can take or leave."""
+        first, last = _corners(affine(region.at[axis], region.loops), region.loops)
+        rows = symbolic.estimate(length)
+        return 0 if rows <= 2 * SMALL_AXIS else -1 if last < SMALL_AXIS else int(first >= rows - SMALL_AXIS)
+
+    alike: dict[Hashable, list[Region]] = {}
+    for region in regions:
+        alike.setdefault((region.loops, border(region)), []).append(region)
+    return [
+        group[start : start + step]
+        for group in alike.values()
+        for step in [MAX_SHARING if group[0].loops else len(group)]
+        for start in range(0, len(group), step)
+    ]
+
+
+def edge_of(test: Size, loops: Sequence[Loop]) -> Edge | None:
+    """Where these loops are cut to decide the test, or None if no cut does."""
+    names = [name for name in symbolic.symbols(test) if name.startswith("#")]
+    if not {loop.counter for loop in loops}.issuperset(names) or not _cut(Region(tuple(loops), ()), test):
+        return None
+    address = affine(test, loops)
+    if len(names) == 1 and address.irregular == 0 and isinstance(stride := address.strides[address.axes[0]], int):
+        return names[0], _edge(address.offset, stride)
+    return names[0], test
+
+
+def region_count(edges: Collection[Edge]) -> int:
+    """At most so many regions lie between these edges."""
+    return math.prod(count + 1 for count in Counter(counter for counter, _ in edges).values())
+
+
+def share_of(test: Size, loops: Sequence[Loop]) -> float:
+    """About which share of the loops' steps the test holds for."""
+    if (address := affine(test, loops)).irregular != 0:
+        return 0.5
+    low, high = _corners(address, loops)
+    return min(max((high + 1) / (high - low + 1), 0), 1)
+
+
+def _corners(address: Address, loops: Sequence[Loop]) -> tuple[int, int]:
+    """The least and the greatest value that it is likely to take."""
+    reaches = [symbolic.estimate(stride * (loop.extent - 1)) for stride, loop in zip(address.strides, loops)]
+    start = symbolic.estimate(address.offset)
+    return start + sum(min(reach, 0) for reach in reaches), start + sum(max(reach, 0) for reach in reaches)
+
+
+def _edge(offset: Size, stride: int) -> Size:
+    """The first step at which `offset + stride * step >= 0` has changed its answer."""
+    return offset // -stride + 1 if stride < 0 else symbolic.ceildiv(-offset, stride)
+
+
 def _cut(region: Region, test: Size) -> list[Region]:
     """Regions that bring the test nearer to being decided, or none."""
     loops, (_, *index) = split(list(region.loops), [test, *region.at])
     if len(loops) > len(region.loops):
         return [Region(tuple(loops), tuple(index))]
-    offset, strides, irregular = address = affine(test, loops)
-    if irregular != 0:
-        moving = [loop for loop in loops if loop.counter in symbolic.symbols(test)]
-        is_short = len(moving) == 1 and isinstance(moving[0].extent, int) and moving[0].extent <= _MAX_UNROLLED
-        return _in_two(region, moving[0], 1) if is_short else []
-    if not address.axes or not isinstance(stride := strides[axis := address.axes[0]], int):
+    if (address := affine(test, loops)).irregular != 0:
+        return _cut_periodic(region, test)
+    if not address.axes:
         return []
-    edge = offset // -stride + 1 if stride < 0 else symbolic.ceildiv(-offset, stride)
-    tested = _in_two(region._replace(at=(test,)), loops[axis], edge)
-    return _in_two(region, loops[axis], edge) if all(map(_decides, tested)) else []
+    loop, stride = loops[axis := address.axes[0]], address.strides[axis]
+
+    def decided(edge: Size) -> list[bool]:
+        return [*map(_decides, _in_two(region._replace(at=(test,)), loop, edge))]
+
+    if isinstance(stride, int) and all(decided(edge := _edge(address.offset, stride))):
+        return _in_two(region, loop, edge)
+    # The answer may change within one row, as after a `ravel`. That row is cut off, to be cut along its own loops.
+    inner = address._replace(strides=tuple(0 if i == axis else each for i, each in enumerate(address.strides)))
+    likely = symbolic.estimate(stride) or 1
+    first, last = sorted(symbolic.estimate(_edge(corner, likely)) for corner in _corners(inner, loops))
+    edge = first if first > 0 else last
+    return _in_two(region, loop, edge) if last - first == 1 and sorted(decided(edge)) == [False, True] else []
+
+
+def _cut_periodic(region: Region, test: Size) -> list[Region]:
+    """For a test such as `i % 3 == 0`: cuts off what is left after whole periods, or else the first of few steps."""
+    loop, *others = [loop for loop in region.loops if loop.counter in symbolic.symbols(test)] or [Loop("", 0)]
+    if others or not isinstance(loop.extent, int) or not loop.extent:
+        return []
+    if loop.extent <= _MAX_UNROLLED:
+        return _in_two(region, loop, 1)
+    divisors = (atom.args[1] for atom in symbolic.atoms(test) if atom.function == "floordiv")
+    periods = [n for n in divisors if isinstance(n, int) and n <= _MAX_UNROLLED and loop.extent % n]
+    return _in_two(region, loop, loop.extent // periods[0] * periods[0]) if periods else []
 
 
 def _decides(region: Region) -> bool:

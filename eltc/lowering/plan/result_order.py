@@ -7,27 +7,15 @@ from collections.abc import Sequence
 from eltc.base import symbolic
 from eltc.base.layout import Order
 from eltc.base.symbolic import Shape, Size
-from eltc.graph.nodes import Graph, Node
-
-
-def pinned_to_c(graph: Graph) -> set[Node]:
-    """The nodes that are C-contiguous by contract: such as a `relayout`, and what is computed elementwise from it."""
-    pinned: set[Node] = set()
-    for node in graph.nodes:
-        if node.op is None or node.op.traits.result_order == "free":
-            continue
-        if node.op.traits.result_order == "C" or any(x in pinned and x.ndim > 1 for x in node.inputs):
-            pinned.add(node)
-    return pinned
 
 
 def _stored_order(address: Size, counters: Sequence[Size]) -> Order:
     """The axes along which `address` moves, by falling stride."""
     used, far = symbolic.symbols(address), 1 << 20  # far enough to see through a division by a block size
-    start = {name: 0 if name.startswith("#") else far for name in used}
-    origin = symbolic.evaluate(address, start)
+    start = {name: 0 for name in used if name.startswith("#")}
+    origin = symbolic.evaluate(address, start, far)
     moves = {
-        axis: abs(symbolic.evaluate(address, {**start, str(counter): far}) - origin)
+        axis: abs(symbolic.evaluate(address, {**start, str(counter): far}, far) - origin)
         for axis, counter in enumerate(counters)
         if str(counter) in used
     }

@@ -8,21 +8,21 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from eltc.base import dtypes, limits, symbolic, weak
+from eltc.base import dtypes, symbolic, weak
 from eltc.base.dtypes import BOOL, DType
-from eltc.base.errors import TraceError
 from eltc.base.inequalities import clamped, is_nonnegative
 from eltc.base.layout import Layout
 from eltc.base.symbolic import Size
 from eltc.base.traversal import post_order
 from eltc.base.weak import Fit
 from eltc.graph.geometry import TAKEN, Choice, Index, Join, Sources, replaced
-from eltc.graph.nodes import Node, Shapes
-from eltc.lowering.forms.loops import Loop, taken
+from eltc.graph.nodes import Node
+from eltc.lowering.forms.loops import Loop, counters_of, loops_over, taken
 from eltc.lowering.forms.nests import NumberSlot
 from eltc.lowering.forms.request import Request
 from eltc.lowering.forms.steps import Apply, Constant, FitNumber, Gather, Read, Step
 from eltc.lowering.plan.numbers import HostNumbers
+from eltc.lowering.plan.regions import possible_choices
 from eltc.runtime.descriptor import Buffer
 
 Element: TypeAlias = tuple[Node, Index]
@@ -39,8 +39,8 @@ class Unfolded(NamedTuple):
 class Unfolder:
     """Unfolds the nodes of one request, down to those that are in memory."""
 
-    def __init__(self, request: Request, shapes: Shapes, index_type: DType):
-        self.shapes, self.index_type = shapes, index_type
+    def __init__(self, request: Request, index_type: DType):
+        self.shapes, self.index_type = request.shapes, index_type
         self.numbers = HostNumbers(for_each_call=not request.is_export)
         self.in_memory: dict[Node, tuple[Buffer, Layout]] = {
             node: (Buffer("argument", key, node.dtype), layout)
@@ -50,7 +50,16 @@ class Unfolder:
     def unfold(self, results: Sequence[Element], loops: Sequence[Loop]) -> Unfolded:
         """The indexes are made of the counters of `loops`."""
         self.numbers.find([node for node, _ in results])
-        return _Unfolding(self, loops).run(results)
+        return _Unfolding(self, loops, self.in_memory).run(results)
+
+    def alone(self, node: Node) -> Unfolded:
+        """The steps of the node's own op, as if each operand were in memory."""
+        self.numbers.find([node])
+        shape, operands = self.shapes[node], [x for x in node.inputs if x not in self.numbers]
+        in_memory = {
+            x: (Buffer("scratch", i, x.dtype), Layout.dense(x.dtype, self.shapes[x])) for i, x in enumerate(operands)
+        }
+        return _Unfolding(self, loops_over(shape, range(node.ndim)), in_memory).run([(node, counters_of(shape))])
 
 
 def _number(items: dict[Any, int], item: Hashable) -> int:
@@ -59,8 +68,8 @@ def _number(items: dict[Any, int], item: Hashable) -> int:
 
 
 class _Unfolding:
-    def __init__(self, unfolder: Unfolder, loops: Sequence[Loop]):
-        self._shapes, self._numbers, self._in_memory = unfolder.shapes, unfolder.numbers, unfolder.in_memory
+    def __init__(self, unfolder: Unfolder, loops: Sequence[Loop], in_memory: Mapping[Node, tuple[Buffer, Layout]]):
+        self._shapes, self._numbers, self._in_memory = unfolder.shapes, unfolder.numbers, in_memory
         self._index_type = unfolder.index_type
         self._extents = {loop.counter: loop.extent for loop in loops}
         self._steps: dict[Step, int] = {}
@@ -81,8 +90,6 @@ class _Unfolding:
         node, index = element
         if node.op is None or node in self._in_memory or (node.op.traits.is_size and node in self._numbers):
             return []
-        if len(self._sources) > 2 * limits.MAX_GRAPH_OPS:
-            raise TraceError(f"indexing and packing repeat this kernel's ops over {len(self._sources)} times; split it")
         if isinstance(geometry := node.op.geometry, Join):
             self._choices[element] = self._possible_choices(geometry, node, index)
             found = Sources([choice[1:] for choice in self._choices[element]])
@@ -105,15 +112,9 @@ class _Unfolding:
         return Sources([(indexes, at), (table, replaced(entry, axis, symbolic.symbol(name, length)))])
 
     def _possible_choices(self, geometry: Join, node: Node, index: Index) -> list[Choice]:
-        """With only the tests that may go either way. Where there are several, all are read, so each is in range."""
-        shapes, possible = self._operand_shapes(node), list[Choice]()
-        for choice in geometry.choices(index, shapes, node.attrs):
-            if 0 in shapes[choice.operand] or any(is_nonnegative(-test - 1, self._extents) for test in choice.tests):
-                continue
-            possible.append(choice._replace(tests=[t for t in choice.tests if not is_nonnegative(t, self._extents)]))
-            if not possible[-1].tests:
-                break
-        possible[-1] = possible[-1]._replace(tests=())
+        """The choices that the loop bounds leave. Where there are several, all are read, so each is put in range."""
+        shapes = self._operand_shapes(node)
+        possible = possible_choices(node, index, shapes, self._extents)
         if len(possible) == 1:
             return possible
         in_range = set(zip(index, self._shapes[node]))

@@ -1,0 +1,114 @@
+"""Rewrites each reduction into loops, by the method that the back end chooses for it.
+
+All methods combine floats in the order of `ops.summation`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from eltc.base import dtypes, limits, symbolic
+from eltc.base.symbolic import Shape
+from eltc.graph import tracing
+from eltc.graph.nodes import Node
+from eltc.graph.op import OPS
+from eltc.graph.tracing import Tracer
+from eltc.lowering.backend import Backend, ReducedAxis
+from eltc.lowering.forms.request import Request, Stored
+from eltc.lowering.passes.common_values import with_inputs
+from eltc.lowering.passes.memory_order import MemoryOrders
+from eltc.ops.indexing import along, index
+from eltc.ops.layout import transpose
+from eltc.ops.reductions import from_order_key, order_key
+from eltc.ops.shapes import broadcast, reshape
+from eltc.ops.summation import LANES, STEPS, identity_of, is_ordered
+from eltc.ops.summation_levels import PART, accumulate, window
+
+
+def expand_reductions(request: Request, backend: Backend) -> Request:
+    if not any(node.op and node.op.traits.reduces for node in request.graph.nodes):
+        return request
+    expansion, new, shapes = _Expansion(request, backend), dict[Node, Node](), request.shapes
+    for node in request.graph.nodes:
+        inputs = tuple(new[x] for x in node.inputs)
+        if node.op is not None and node.op.traits.reduces:
+            with tracing.building(shapes), tracing.labelled(node.label):
+                new[node] = expansion.reduce(Tracer(inputs[0]), shapes[node], **node.attrs).node
+        else:
+            new[node] = with_inputs(node, inputs, shapes)
+    expanded = request.with_results([new[node] for node in request.graph.results])
+    return dataclasses.replace(expanded, stored=expansion.stored)
+
+
+class _Expansion:
+    def __init__(self, request: Request, backend: Backend):
+        self._shapes, self._backend, self._orders = request.shapes, backend, MemoryOrders(request)
+        self.stored = dict(request.stored)
+
+    def reduce(self, x: Tracer, result: Shape, combine: str, axes: Sequence[int]) -> Any:
+        shape, first, end = self._shapes[x.node], axes[0], axes[-1] + 1
+        if 0 in shape:
+            return broadcast(np.zeros((), x.dtype) if 0 in result else identity_of(combine, x.dtype), result)
+        if dtypes.is_float(x.dtype) and not is_ordered(combine, x.dtype):
+            return from_order_key(self.reduce(order_key(x, combine), result, combine, axes), x.dtype)
+        if len(axes) == 1:
+            return self._along(x, combine, first)
+        merged = reshape(x, (*[None] * first, symbolic.product(shape[first:end]), *shape[end:]))
+        if is_ordered(combine, x.dtype) or not self._orders.is_irregular(merged.node, first):
+            return self._along(merged, combine, first)
+        for axis in reversed(axes):
+            x = self._along(x, combine, axis)
+        return x
+
+    def _store(self, x: Tracer, why: str = "it is a reduction") -> Tracer:
+        self.stored[x.node] = Stored(why, "C")
+        self._orders.store(x.node)
+        return x
+
+    def _along(self, x: Tracer, combine: str, axis: int) -> Any:
+        """Reduces one axis. It works with the axes in the order in which they lie in memory."""
+        shape, order = self._shapes[x.node], list(self._orders.order(x.node))
+        length, ordered = shape[axis], is_ordered(combine, x.dtype)
+        stride = symbolic.product(shape[each] for each in order[order.index(axis) + 1 :])
+        results = symbolic.product(shape[:axis] + shape[axis + 1 :])
+        method = self._backend.reduction_method(ReducedAxis(length, stride, results, ordered))
+        is_row = method in ("row", "parts")
+        must_store = is_row and self._orders.is_irregular(x.node, axis)
+        if is_row:
+            order.append(order.pop(order.index(axis)))
+        x, at = transpose(x, order), order.index(axis)
+        if must_store:
+            self._store(x, "a reduction needs its rows in order")
+        if method == "unrolled":
+            result = _by_halves(x, combine, at, symbolic.estimate(length))
+            result = result + 0 if ordered and combine == "add" else result  # -0.0 becomes 0.0
+        elif method == "row":
+            result = self._store(accumulate(x, combine, LANES))
+        elif method == "parts":
+            result = self._store(accumulate(self._store(accumulate(x, combine, LANES, PART)), combine, 1))
+        else:
+            result = self._by_levels(x, combine, at)
+        return transpose(result, np.argsort([each for each in order if each != axis]).tolist())
+
+    def _by_levels(self, x: Tracer, combine: str, axis: int) -> Any:
+        length, identity = self._shapes[x.node][axis], identity_of(combine, x.dtype)
+        lanes = LANES if is_ordered(combine, x.dtype) or axis == x.ndim - 1 else 1  # neighbouring threads, on a GPU
+        most = int(min(symbolic.bounds(length)[1], limits.MAX_REDUCED_LENGTH))
+        while True:
+            most = max(-(-most // (STEPS * lanes)), 1)
+            level = self._store(accumulate(window(x, identity, axis, lanes, is_last=most == 1), combine))
+            x, lanes = _by_halves(level, combine, axis + 1, lanes), 1
+            if most == 1:
+                return index(x, along(axis, 0))
+
+
+def _by_halves(x: Tracer, combine: str, axis: int, length: int) -> Any:
+    """The axis fills the last lanes, and the upper half of those is combined with the lower until one is left."""
+    lanes: list[Any] = [None] * (LANES - length) + [index(x, along(axis, i)) for i in range(length)]
+    while half := len(lanes) // 2:
+        lanes = [b if a is None else OPS[combine].function(a, b) for a, b in zip(lanes[:half], lanes[half:])]
+    return lanes[0]
