@@ -55,7 +55,10 @@ def test_formulas_on_every_pair(cpu, tmp_path):
 def test_quantize_around_every_threshold(cpu, tmp_path):
     """Each row has its own scale, which its loop takes as invariant."""
     extremes = [1, 0.5, 1e-38, 3e-33, 1e-10, 1e10, 3e33, np.nextafter(np.float32(2), 0), np.nextafter(np.float32(1), 2)]
-    scales = np.float32([*extremes, *np.exp(rng.uniform(-12, 4, 4000 if EXHAUSTIVE else 300))])[:, None]
+    scales = np.float32([*extremes, *np.exp(rng.uniform(-12, 4, 4000 if EXHAUSTIVE else 300))])
+    # A reciprocal in two terms comes nearest to failing where a scale's low 16 bits are near 0.
+    hardest = (scales[-200:].view("i4") & -0x10000) + np.resize(np.arange(-20, 20, dtype="i4"), 200)
+    scales = np.hstack([scales, hardest.view("f4")])[:, None]
     ties = neighbours((np.arange(-256, 256, dtype="f4") + 0.5) * scales, 3).reshape(len(scales), -1)
     x = np.hstack([ties, np.tile(hard_values("float32"), (len(scales), 1)), ties[:, :70] * 130])
     kernels = [

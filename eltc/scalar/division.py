@@ -2,7 +2,8 @@
 
 With r the rounded 1/d, the product q = x·r is corrected by its exact remainder: q - (q·d - x)·r, in two fused
 multiply-adds. That is the correctly rounded x/d wherever no step overflows or underflows (Brisebarre, Muller and
-Raina, 2004). A vector that has any other value takes the real division.
+Raina, 2004). A vector that has any other value takes the real division. A quotient that is only rounded to an
+8-bit code takes two steps, and needs no test of its value.
 """
 
 from __future__ import annotations
@@ -13,14 +14,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from eltc.base import dtypes
-from eltc.base.dtypes import F32, F64
-from eltc.scalar.machine import unless_nan
+from eltc.base.dtypes import F32, F64, I32
+from eltc.scalar.machine import rounds_alike
 from eltc.scalar.program import ScalarProgram, always_run
 from eltc.scalar.rewriting import Invariants, replace, rewrite
-from eltc.scalar.values import Value, bitcast, bits, const, fabs, fma, select, speculate
+from eltc.scalar.values import Value, bitcast, bits, const, convert, equal, fabs, fma, select, speculate
 
 # The divider works beside the other units, so it costs nothing in a body with more than this for each division.
 _HIDDEN_BY = 14
+_MARGIN = 15  # over the error of 12 units in `_for_a_code`; one divisor in 2,000 is not proved
 
 
 def without_division(roots: Sequence[Value], invariants: Invariants) -> list[Value]:
@@ -30,10 +32,9 @@ def without_division(roots: Sequence[Value], invariants: Invariants) -> list[Val
         return x.args[1] in invariants and not _is_power_of_two(x.args[1])
 
     def before_rounding(x: Value) -> Value:
-        """A quotient that underflows rounds to 0 however it is computed, and one that overflows is NaN."""
         if x.primitive != "round" or not is_replaceable(quotient := x.args[0]):
             return x
-        return x.with_args((unless_nan(_corrected(*quotient.args), quotient), x.args[1]))
+        return x.with_args((_for_a_code(*quotient.args), x.args[1]))
 
     roots = rewrite(roots, before_rounding)
     program = ScalarProgram.of(roots, invariants)
@@ -53,10 +54,29 @@ def _moderate(x: Value) -> float:
     return 2.0 ** (np.finfo(x.dtype).maxexp // 4)
 
 
+def _is_moderate(divisor: Value) -> Value:
+    return (fabs(divisor) >= 1 / _moderate(divisor)) & (fabs(divisor) <= _moderate(divisor))
+
+
+def _for_a_code(x: Value, divisor: Value) -> Value:
+    """A float32 that rounds to the 8-bit code that x/divisor does, from a reciprocal in two terms.
+
+    Before its one rounding, x·high + x·low is within 12·2⁻⁴⁹ of the quotient, relatively. So the code can differ only
+    for a quotient that near to m, a midpoint between a threshold k + ½ and a float beside it. As an integer of 25 bits,
+    m is ±1 modulo 2¹⁶, since |k| < 256. With d the divisor's 24 bits, x - d·m is then ±d modulo 2¹⁶, and not 0. It is
+    also the distance to m, in units of over 2⁻⁴⁹. So the low 16 bits of a divisor prove it for every x.
+    """
+    reciprocal, low_bits = 1 / divisor, bits(divisor) & 0xFFFF
+    # Below the true reciprocal in size, so that `low` has its sign and is never 0. An infinite x then stays infinite.
+    high = bitcast(bits(reciprocal) - convert(fma(reciprocal, divisor, -1) >= 0, I32), F32)
+    low = fma(-high, divisor, 1) * reciprocal
+    is_proved = _is_moderate(divisor) & (equal(low_bits, 0) | ((low_bits > _MARGIN) & (low_bits < 0x10000 - _MARGIN)))
+    return rounds_alike(fma(x, high, x * select(is_proved, low, math.nan)), ~is_proved, x / divisor)
+
+
 def _corrected(x: Value, divisor: Value) -> Value:
     """It is NaN if the divisor is not moderate."""
-    size = fabs(divisor)
-    reciprocal = select((size >= 1 / _moderate(x)) & (size <= _moderate(x)), 1 / divisor, math.nan)
+    reciprocal = select(_is_moderate(divisor), 1 / divisor, math.nan)
     estimate = x * reciprocal
     return fma(-fma(estimate, divisor, -x), reciprocal, estimate)
 

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from eltc.base import dtypes
-from eltc.base.dtypes import F32, I32, U8, DType
+from eltc.base.dtypes import F32, I16, I32, I64, U8, DType
 from eltc.scalar.values import Value, bits, const, convert, greater, is_nan, lesser, select, speculate
 
 WEIGHT_BITS = 24  # with the sign
 PICK_ENTRIES = 32
-BYTE_PRIMITIVES = ("round", "narrow", "weighted_sum", "lookup")  # which work on a whole register of bytes at once
+# These work on a whole register of bytes at once.
+BYTE_PRIMITIVES = ("round", "narrow", "weighted_sum", "centred_product", "high_product", "lookup")
 
 
 class Abilities(NamedTuple):
@@ -28,6 +29,7 @@ class Abilities(NamedTuple):
     # The cost of one byte's look-up among 16 and among 256, in the units of `ScalarProgram.weight`.
     lookup_weights: tuple[int, int] | None = None
     calls: bool = False  # a body may call a function, which IREE does not take inside a linalg.generic
+    has_high_product: bool = False
 
 
 def round_to_code(x: Value, zero_point: Value) -> Value:
@@ -43,6 +45,16 @@ def narrow(x: Value, dtype: DType) -> Value:
 def weighted_sum(a: Value, b: Value, a_weight: Value, b_weight: Value, addend: Value) -> Value:
     """a·a_weight + b·b_weight + addend in int32, which wraps. `a` and `b` have 8 bits, and a weight `WEIGHT_BITS`."""
     return Value("weighted_sum", (a, b, a_weight, b_weight, addend), I32)
+
+
+def centred_product(a: Value, b: Value, a_zero: Value, b_zero: Value) -> Value:
+    """(a - a_zero)·(b - b_zero) in int32. `a` and `b` have 8 bits, and the zeros and the differences are int16."""
+    return Value("centred_product", (a, b, a_zero, b_zero), I32)
+
+
+def high_product(a: Value, b: Value) -> Value:
+    """a·b >> 31, of two int32 values that are not both the least."""
+    return Value("high_product", (a, b), I32)
 
 
 def lookup(index: Value, read: int, entries: int, dtype: DType) -> Value:
@@ -67,9 +79,9 @@ def either(with_picks: Value, without: Value) -> Value:
     return Value("either", (with_picks, without), without.dtype)
 
 
-def unless_nan(fast: Value, careful: Value) -> Value:
-    """`careful`, which is computed only while `fast` is NaN in some lane. `fast` stands in for it in all others."""
-    return Value("unless_nan", (fast, careful), fast.dtype)
+def rounds_alike(fast: Value, doubt: Value, careful: Value) -> Value:
+    """An operand for `round_to_code`. Where `doubt` holds, `fast` is NaN; elsewhere it gives the code of `careful`."""
+    return Value("rounds_alike", (fast, doubt, careful), fast.dtype)
 
 
 def rounded_code(x: Value, zero_point: Value, code: DType) -> Value:
@@ -93,6 +105,11 @@ def portable(x: Value) -> Value:
     if x.primitive == "weighted_sum":
         a, b, a_weight, b_weight, addend = x.args
         return convert(b, I32) * b_weight + (convert(a, I32) * a_weight + addend)
-    if x.primitive == "unless_nan":
-        return speculate(x.args[0], is_nan(x.args[0]), x.args[1])
+    if x.primitive == "centred_product":
+        a, b = (convert(convert(code, I16) - zero, I32) for code, zero in zip(x.args, x.args[2:]))
+        return a * b
+    if x.primitive == "high_product":
+        return convert(convert(x.args[0], I64) * convert(x.args[1], I64) >> 31, I32)
+    if x.primitive == "rounds_alike":
+        return speculate(*x.args)
     return x

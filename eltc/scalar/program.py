@@ -11,8 +11,9 @@ from eltc.scalar.machine import BYTE_PRIMITIVES
 from eltc.scalar.rewriting import all_values
 from eltc.scalar.values import Value
 
-_FREE = ("const", "bitcast", "result", "branch", "unless_nan")
-_SLOW = {"read_at": 16, "div": 8, "sqrt": 8, "round": 2, "weighted_sum": 6}  # in the time of a plain primitive
+_FREE = ("const", "bitcast", "result", "branch", "rounds_alike")
+# In the time of a plain primitive.
+_SLOW = {"read_at": 16, "div": 8, "sqrt": 8, "round": 2, "weighted_sum": 6, "centred_product": 4}
 _COMPARISONS = ("eq", "ne", "lt", "le")
 _CHANGE_TYPE = ("convert", "from_half", "to_half", "read_at", "gather", "branch", "loop", "result", "pick", "call")
 _NUMBERED = ("read", "read_at", "gather", "result", "branch", "loop", "lookup")
@@ -22,7 +23,7 @@ def always_run(roots: Sequence[Value]) -> list[Value]:
     """The values that every element needs, so without those of a rare branch."""
 
     def needed(x: Value) -> Sequence[Value]:
-        return x.args[: 1 + x.immediate] if x.primitive in ("branch", "unless_nan") else x.args
+        return x.args[: 1 + x.immediate] if x.primitive in ("branch", "rounds_alike") else x.args
 
     return post_order(roots, needed)
 
@@ -56,7 +57,7 @@ class ScalarProgram(NamedTuple):
             weight=sum(_SLOW.get(x.primitive, 1) * max(y.dtype.itemsize for y in (x, *x.args)) for x in counted)
             + sum(function.weight for function in called),
             widest=max(x.dtype.itemsize for x in in_loop),
-            has_control_flow=not primitives.isdisjoint(("result", "unless_nan", "call")),
+            has_control_flow=not primitives.isdisjoint(("result", "rounds_alike", "call")),
             machine_primitives=frozenset(primitives.intersection(("pick", "scalef", *BYTE_PRIMITIVES))),
             functions=functions,
         )
@@ -69,6 +70,8 @@ class ScalarProgram(NamedTuple):
                 is_right = x.dtype == BOOL and types[0] == types[1]
             elif x.primitive == "select":
                 is_right = types == [BOOL, x.dtype, x.dtype]
+            elif x.primitive == "rounds_alike":
+                is_right = types == [x.dtype, BOOL, x.dtype]
             elif x.primitive == "bitcast":
                 is_right = types[0].itemsize == x.dtype.itemsize
             else:

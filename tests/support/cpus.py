@@ -63,7 +63,7 @@ def built_for(target, calls, folder):
         for i, (kernel, arrays) in enumerate(calls)
     ]
     module = eltc.compile(*exports, target=target)
-    if target != "aarch64":
+    if not target.startswith("aarch64"):
         return [module[f"f{i}"](*arrays) for i, (_, arrays) in enumerate(calls)]
     results = [run_on_arm(module, f"f{i}", arrays, folder) for i, (_, arrays) in enumerate(calls)]
     return [each[0] if len(each) == 1 else tuple(each) for each in results]

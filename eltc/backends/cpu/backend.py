@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from eltc.backends.common import MAX_BINDINGS
 from eltc.backends.cpu.costs import COSTS, reduction_method
@@ -67,6 +67,7 @@ class CpuBackend(Backend):
         return Abilities(
             has_byte_primitives=unit.has_byte_primitives,
             picks=unit.picks,
+            has_high_product=unit.has_high_product,
             branches=True,
             has_fma=self.cpu.has_fma,
             integer_lanes=lanes,
@@ -88,11 +89,12 @@ class CpuBackend(Backend):
         return [Dispatch(extents, stage, chosen, nest.program)]
 
     def legalize(self, roots: Sequence[Value], uniform: Collection[Value]) -> list[Value]:
-        return legalize(roots, self.cpu, self.name)
+        return legalize(roots, self.cpu, self.name, on_vectors=self.vector_template)
 
     def emit(self, dispatch: Dispatch | Fused) -> Executable:
         if isinstance(dispatch, Dispatch) and isinstance(dispatch.schedule, Generic):
-            return emit_generic(dispatch, dispatch.schedule, self, block=dispatch.schedule.group_tile[0])
+            generic = replace(self, vector_template=False)
+            return emit_generic(dispatch, dispatch.schedule, generic, block=dispatch.schedule.group_tile[0])
         return emit_on_vectors(dispatch, self, self.cpu)
 
     def template_options(self) -> object:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from eltc.backends.cpu.target import Cpu
@@ -9,17 +10,23 @@ from eltc.base import dtypes
 from eltc.base.dtypes import F32, F64, I32
 from eltc.lowering.emit.legalize import OPAQUE_ZERO, expand_half, expand_without_fma
 from eltc.scalar import emulation
+from eltc.scalar.elementary.floats import smallest_normal
+from eltc.scalar.fusing import exposed_products
+from eltc.scalar.ranges import as_bound
 from eltc.scalar.rewriting import all_values, replace, rewrite
 from eltc.scalar.values import Value, bitcast, bits, const, convert, fma
 
 
-def legalize(roots: Sequence[Value], cpu: Cpu, target: str) -> list[Value]:
+def legalize(roots: Sequence[Value], cpu: Cpu, target: str, *, on_vectors: bool) -> list[Value]:
+    """`on_vectors` is for the vector template, where a reduction or a later phase may add a result."""
     roots = rewrite(roots, lambda x: _expand(x, cpu, target))
+    if cpu.architecture == "aarch64":
+        roots = rewrite(roots, _as_one_instruction)
     if not cpu.has_fma:
         return roots
-    users = (x for x in all_values(roots) if not _never_fuses(x))
-    # A result may be added too: by a reduction, or by a later phase of the same dispatch.
-    return rewrite(replace(roots, {*roots, *(arg for x in users for arg in x.args)}, _guard_product))
+    # LLVM itself computes a sum, product, quotient or root of float16 values in float16, where it sees all of it.
+    products = exposed_products(roots, roots_are_added=on_vectors, native_halves="fullfp16" in cpu.features)
+    return rewrite(replace(roots, products, _fenced if on_vectors else _guarded))
 
 
 def _expand(x: Value, cpu: Cpu, target: str) -> Value:
@@ -27,6 +34,8 @@ def _expand(x: Value, cpu: Cpu, target: str) -> Value:
         # No vector unit divides integers. A float that is twice as wide truncates to the exact quotient.
         a, b = (convert(operand, F32 if x.dtype.itemsize < 4 else F64) for operand in x.args)
         return convert(convert(a / b, x.dtype if x.dtype.itemsize == 4 else I32), x.dtype)
+    if x.primitive == "div" and (reciprocal := _exact_reciprocal(x.args[1])):
+        return (x.args[0] * reciprocal).with_rounding(x.rounding)  # as LLVM would, where nothing keeps it from fusing
     if x.primitive in emulation.ROUNDINGS and cpu.architecture == "x86_64" and "sse4.2" not in cpu.features:
         return emulation.rounded(x.primitive, *x.args)  # LLVM would call libm, which a C library does without
     if not cpu.converts_float16:
@@ -45,18 +54,30 @@ def _is_constant(x: Value) -> bool:
     return all(leaf.primitive == "const" for leaf in all_values([x]) if not leaf.args)
 
 
-def _never_fuses(x: Value) -> bool:
-    """Whether no product can reach a sum through `x`."""
-    if x.primitive == "mul":  # which is guarded itself where it matters
-        return x.rounding != "estimate"
-    if x.primitive == "convert":
-        return x.dtype not in (F32, F64)
-    return x.primitive in ("lt", "le", "eq", "ne", "fma", "shuffle")
+def _exact_reciprocal(x: Value) -> float | None:
+    """That of a constant power of two, if it is a normal number."""
+    if x.primitive != "const" or x.dtype not in (F32, F64) or abs(math.frexp(x.literal)[0]) != 0.5:
+        return None
+    smallest = smallest_normal(x.dtype)
+    return 1 / x.literal if smallest <= abs(x.literal) <= 1 / smallest else None
 
 
-def _guard_product(x: Value) -> Value:
-    """IREE fuses any product into a following sum. Adding a -0.0 that it cannot see rounds it first."""
-    if x.primitive != "mul" or x.dtype not in (F32, F64) or x.rounding == "estimate":
-        return x
-    minus_zero = bits(const(-0.0, x.dtype))
-    return fma(x.args[0], x.args[1], bitcast(minus_zero | convert(OPAQUE_ZERO, minus_zero.dtype), x.dtype))
+def _as_one_instruction(x: Value) -> Value:
+    """A float's clamp to a constant. Arm's maximum keeps a NaN too, and differs only in the order of zeros."""
+    if x.dtype in (F32, F64) and (bound := as_bound(x)) and bound[0].literal and not math.isnan(bound[0].literal):
+        return Value("minimum" if bound[2] else "maximum", bound[:2], x.dtype)
+    return x
+
+
+def _fenced(product: Value) -> Value:
+    """IREE lets LLVM fuse any product into a following sum. It does not look behind this, which is no instruction."""
+    return Value("fence_half" if product.primitive == "to_half" else "fence", (product,), product.dtype)
+
+
+def _guarded(product: Value) -> Value:
+    """For a linalg.generic, which cannot hold a fence. Adding a -0.0 that LLVM cannot see rounds the product."""
+    if product.primitive == "to_half":
+        return product.with_args((_guarded(product.args[0]),))
+    minus_zero = bits(const(-0.0, product.dtype))
+    opaque = bitcast(minus_zero | convert(OPAQUE_ZERO, minus_zero.dtype), product.dtype)
+    return fma(product.args[0], product.args[1], opaque) if product.primitive == "mul" else product

@@ -9,7 +9,7 @@ from eltc.base.dtypes import storage_type
 from eltc.base.symbolic import Size
 from eltc.lowering.backend import Backend
 from eltc.lowering.emit.indexing import as_value
-from eltc.lowering.emit.legalize import hidden
+from eltc.lowering.emit.legalize import hidden, may_fold_to_an_input
 from eltc.lowering.emit.linearize import element_type, linearize
 from eltc.lowering.forms.dispatches import Dispatch
 from eltc.lowering.forms.loops import counter, size_symbols
@@ -65,7 +65,7 @@ def emit_body(
     roots = for_the_target(rewrite(dispatch.program.results, place))
     calls = {x.name: x for x in all_values(roots) if x.primitive == "call"}
     called = {name: for_the_target(rewrite(dispatch.program.functions[name].results, _operand))[0] for name in calls}
-    if distinct_results:
+    if distinct_results and (len(roots) > 1 or stage.reduction or may_fold_to_an_input(roots[0])):
         roots = [hidden(root, salt) for salt, root in enumerate(roots, 1)]
     values = all_values([*roots, *called.values()])
     inputs = {x.name for x in values}

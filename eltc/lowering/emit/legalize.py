@@ -6,6 +6,7 @@ from eltc.base import dtypes
 from eltc.base.dtypes import F16, F64, I32
 from eltc.base.errors import TargetError
 from eltc.scalar import emulation, minifloat
+from eltc.scalar.rewriting import all_values
 from eltc.scalar.values import Value, bitcast, bits, convert, named_input
 
 # Always 0, but only the host knows that.
@@ -34,3 +35,26 @@ def hidden(x: Value, salt: int = 1) -> Value:
     """`x`, by a step that no compiler sees through. Different salts give values that it takes to differ."""
     zero = convert(OPAQUE_ZERO, dtypes.signed_like(x.dtype))
     return bitcast(bits(x) + (zero if salt == 1 else zero * salt), x.dtype)
+
+
+def may_fold_to_an_input(root: Value) -> bool:
+    """Whether MLIR may find `root` to be one of the inputs, as it does `x * 1.0`. Where in doubt, it may."""
+    may: dict[Value, bool] = {}
+    for x in all_values([root]):
+        if x.primitive in ("fma", "sqrt") or (x.primitive == "convert" and _is_float(x) and not _is_float(x.args[0])):
+            may[x] = False
+        elif x.primitive in ("add", "sub", "mul", "div") and _is_float(x):
+            may[x] = any(may[kept] and _may_be_neutral(other) for kept, other in (x.args, x.args[::-1]))
+        else:
+            may[x] = x.primitive in ("input", "gather") or any(map(may.get, x.args))
+    return may[root]
+
+
+def _is_float(x: Value) -> bool:
+    return dtypes.is_float(x.dtype)
+
+
+def _may_be_neutral(x: Value) -> bool:
+    while x.primitive in ("from_half", "bitcast", "convert"):
+        x = x.args[0]
+    return x.literal in (0, 1, -1) or not _is_float(x) if x.primitive == "const" else x.primitive != "input"

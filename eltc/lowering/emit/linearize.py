@@ -33,6 +33,8 @@ _OPCODES = {
     "trunc": ("arithmetic", "math.trunc"),
     "rint": ("arithmetic", "math.roundeven"),
     "fma": ("arithmetic", "math.fma"),
+    "maximum": ("arithmetic", "arith.maximumf"),
+    "minimum": ("arithmetic", "arith.minimumf"),
     "eq": ("compare_float", "oeq", "eq", "eq"),
     "ne": ("compare_float", "une", "ne", "ne"),
     "lt": ("compare_float", "olt", "slt", "ult"),

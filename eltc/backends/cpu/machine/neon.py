@@ -5,6 +5,7 @@ from __future__ import annotations
 from eltc.backends.cpu.machine.unit import VectorUnit
 from eltc.base.dtypes import I8, I16, I32, U8, DType
 from eltc.scalar import vectors
+from eltc.scalar.ranges import Ranges
 from eltc.scalar.values import Value, convert
 
 _TABLE_BYTES = 64  # four registers, which one instruction searches
@@ -16,6 +17,7 @@ def _call(name: str, dtype: DType, lanes: int, *args: Value) -> Value:
 
 class Neon(VectorUnit):
     has_byte_primitives = True
+    has_high_product = True
 
     def __init__(self) -> None:
         super().__init__(16)
@@ -35,7 +37,16 @@ class Neon(VectorUnit):
     def narrow(self, x: Value) -> Value:
         (wide,) = x.args
         assert x.dtype in (I8, U8)
-        return self._halved(self._halved(wide, I16) if wide.dtype == I32 else wide, x.dtype)
+        return self._halved(self._words(wide) if wide.dtype == I32 else wide, x.dtype)
+
+    def _words(self, x: Value) -> Value:
+        """An int32, saturated to int16. A long shift needs only the high half, which comes out of a sum for free."""
+        if x.primitive == "shr" and Ranges()[x.args[1]].low >= 16:
+            return convert(x.args[0] >> 16, I16) >> convert(x.args[1] - 16, I16)
+        return self._halved(x, I16)
+
+    def high_product(self, x: Value) -> Value:
+        return vectors.concatenate([_call("sqdmulh", I32, 4, *pair) for pair in zip(*map(self.registers, x.args))])
 
     def look_up_bytes(self, index: Value, table: Value) -> Value:
         parts = vectors.split(table, table.immediate, 16)

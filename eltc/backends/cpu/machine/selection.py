@@ -25,6 +25,8 @@ def select_instructions(roots: Sequence[Value], unit: VectorUnit, lanes: int, sp
     """For a body of `lanes` lanes. The inputs named in `splats` are the same in all of them."""
     same_in_all_lanes = Invariants(lambda leaf: leaf.name in splats)
     in_order = tuple(range(lanes))
+    with_any = {"round": unit.round, "narrow": unit.narrow, "high_product": unit.high_product}
+    with_splats = {"weighted_sum": unit.weighted_sum, "centred_product": unit.centred_product}
 
     def select(x: Value) -> Value:
         if x.primitive == "pick":
@@ -35,9 +37,9 @@ def select_instructions(roots: Sequence[Value], unit: VectorUnit, lanes: int, sp
             return x
         if x.primitive == "lookup":
             return unit.lookup(x)
-        if x.primitive == "weighted_sum" and all(arg in same_in_all_lanes for arg in x.args[2:]):
-            return unit.weighted_sum(x)
-        return {"round": unit.round, "narrow": unit.narrow}.get(x.primitive, lambda x: x)(x)
+        if x.primitive in with_splats:
+            return with_splats[x.primitive](x) if all(arg in same_in_all_lanes for arg in x.args[2:]) else x
+        return with_any.get(x.primitive, lambda x: x)(x)
 
     def is_reordered(x: Value) -> bool:
         return x.primitive == "shuffle" and len(x.args) == 1 and vectors.lanes_of(x.args[0]) in (None, lanes)

@@ -14,6 +14,7 @@ class VectorUnit:
     """
 
     has_byte_primitives = False
+    has_high_product = False
     picks = False
 
     def __init__(self, lanes: int):
@@ -31,6 +32,13 @@ class VectorUnit:
 
     def weighted_sum(self, x: Value) -> Value:
         """Its weights are the same in all lanes."""
+        return x
+
+    def centred_product(self, x: Value) -> Value:
+        """Its zeros are the same in all lanes."""
+        return x
+
+    def high_product(self, x: Value) -> Value:
         return x
 
     def look_up_bytes(self, index: Value, table: Value) -> Value:

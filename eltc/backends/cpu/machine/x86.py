@@ -70,10 +70,11 @@ class X86(VectorUnit):
 
     def round(self, x: Value) -> Value:
         ratio, zero_point = x.args
-        fast, careful = ratio.args if ratio.primitive == "unless_nan" else (ratio, ratio)
+        fast, careful = ratio.args[::2] if ratio.primitive == "rounds_alike" else (ratio, ratio)
         words = self._nearest_words(fast)
         careful = select(is_nan(careful), 0, greater(lesser(careful, 2**15), -(2**15)))
-        words = speculate(words, equal(words, -(2**15)), self._nearest_words(careful))
+        least = vectors.intrinsic("smin", I16, self.lanes // 2, *self.registers(words))
+        words = speculate(words, equal(vectors.concatenate([least, least]), -(2**15)), self._nearest_words(careful))
         shifted = vectors.intrinsic("sadd.sat", I16, self.lanes, words, self._as_packed(convert(zero_point, I16)))
         return self._in_order(self._pack(shifted, x.dtype), 4)
 
@@ -88,12 +89,29 @@ class X86(VectorUnit):
         return self._in_order(self._pack(words, x.dtype), wide.dtype.itemsize)
 
     def _unpack(self, a: Value, b: Value) -> list[Value]:
-        """The bytes of two registers in turns: those from the low half of each block, and those from the high."""
-        halves = (range(start, self.lanes, _BLOCK) for start in (0, _BLOCK // 2))
+        """The elements of two registers in turns: those from the low half of each block, and those from the high."""
+        lanes, half = self.lanes // a.dtype.itemsize, _BLOCK // 2 // a.dtype.itemsize
+        halves = (range(start, lanes, 2 * half) for start in (0, half))
         return [
-            vectors.shuffle((start + i + side for start in starts for i in range(8) for side in (0, self.lanes)), a, b)
+            vectors.shuffle((start + i + side for start in starts for i in range(half) for side in (0, lanes)), a, b)
             for starts in halves
         ]
+
+    def _centred(self, code: Value, zero: Value) -> Value:
+        """`code - zero` as words, in the order in which unpacking leaves them."""
+        if code.dtype == I8:
+            code, zero = bitcast(code ^ -128, U8), zero + 128
+        return vectors.concatenate([self._view(part, I16) for part in self._unpack(code, const(0, U8))]) - zero
+
+    def centred_product(self, x: Value) -> Value:
+        a, b = map(self._centred, x.args[:2], x.args[2:])
+        low, high = map(self.registers, (a * b, convert(convert(a, I32) * convert(b, I32) >> 16, I16)))
+        parts = [self._view(part, I32) for halves in zip(low, high) for part in self._unpack(*halves)]
+        return self._in_order_of_bytes(vectors.concatenate(parts))
+
+    def _in_order_of_bytes(self, unpacked: Value) -> Value:
+        """For 32-bit lanes that bytes were unpacked into."""
+        return vectors.shuffle(self._packed_lanes(4), unpacked)
 
     def weighted_sum(self, x: Value) -> Value:
         """pmaddwd has 16-bit weights. A weight's low 8 bits multiply the operand, and the rest 256 times it."""
@@ -116,7 +134,7 @@ class X86(VectorUnit):
             plain = [self._call("psraw", I16, part, vectors.immediate(8, I32)) for part in scaled]
             for parts, weights in ((scaled, high), (plain, self._view(self.registers(low_bits)[0], I16))):
                 total = total + vectors.concatenate([self._call("pmaddwd", I32, part, weights) for part in parts])
-        return vectors.shuffle(self._packed_lanes(4), total)
+        return self._in_order_of_bytes(total)
 
     def look_up_bytes(self, index: Value, table: Value) -> Value:
         if self._has_vbmi and table.immediate == 256:

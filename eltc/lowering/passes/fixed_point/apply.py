@@ -22,7 +22,7 @@ _fits: Cache[tuple[Rewrite, str], tuple[Array | None]] = Cache(256)
 
 def fixed_point(request: Request, backend: Backend) -> Request:
     abilities = backend.abilities
-    rewrite = rewrite_of(request.graph, abilities.branches)
+    rewrite = rewrite_of(request.graph, abilities)
     if rewrite is None or not all(node in request.values for node in rewrite.parameters):
         return request
     values = [request.values[node] for node in rewrite.parameters]

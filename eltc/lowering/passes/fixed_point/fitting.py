@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from eltc.base.dtypes import F32, I32, I64, Array
-from eltc.ops.formulas import scaled_product_of
+from eltc.ops.formulas import FACTOR_BITS, fixed_product_of, scaled_product_of
 from eltc.scalar.machine import WEIGHT_BITS
 
+LEAST_SHIFT = 16  # so that a code comes from the high half of a total alone
 _SEARCH_BITS = 7  # least squares finds a slope to within this many fraction bits, and a search finds the rest
 _CRITICAL = 24  # points that each step of the search adds
 _NEAR = 0.03  # of a code; only points this near a threshold can decide the search
@@ -28,7 +29,7 @@ class Formula(NamedTuple):
     low: int
     high: int
     doubt_mask: int  # unless it is 0, the formula may be wrong where total + offset has none of these bits
-    terms: tuple[int, ...]  # of the total: each operand's slope, or the last three operands of `scaled_product`
+    terms: tuple[int, ...]  # of the total: each operand's slope, or the last three operands of a product's op
 
 
 class _Plane(NamedTuple):
@@ -45,26 +46,34 @@ def fit_linear(operands: Sequence[Array], codes: Array, max_doubt: float) -> For
     if len(operands) == 2:
         shift = min(shift, WEIGHT_BITS - 1 - int(np.frexp(np.abs(plane.slopes).max() * 1.01)[1]))
     slopes = _refined(points, codes, plane, shift)
-    if shift < 1 or (len(operands) == 2 and np.abs(slopes).max() >= 1 << WEIGHT_BITS - 1):
+    if shift < LEAST_SHIFT or (len(operands) == 2 and np.abs(slopes).max() >= 1 << WEIGHT_BITS - 1):
         return None
     return _proved(_dot(slopes, points), codes, shift, tuple(slopes.tolist()), max_doubt)
 
 
-def fit_product(operands: Sequence[Array], codes: Array, max_doubt: float) -> Formula | None:
+def fit_product(operands: Sequence[Array], codes: Array, max_doubt: float, *, in_integers: bool) -> Formula | None:
+    """For `fixed_product` if it is `in_integers`, and otherwise for `scaled_product`."""
     (a, b), codes = np.array(operands, I64), codes.astype(I64)
     if (expanded := _least_squares(np.array([a * b, b, a]), codes)) is None or expanded.slopes[0] == 0:
         return None
     zeros = np.rint(-expanded.slopes[1:] / expanded.slopes[0]).clip(-256, 511).astype(int).tolist()
     products = ((a - zeros[0]) * (b - zeros[1]))[None]
-    if (plane := _least_squares(products, codes)) is None or (shift := _shift_for(plane)) < 1:
+    if (plane := _least_squares(products, codes)) is None:
         return None
-    factor = F32.type(_refined(products, codes, plane, _FINE_SHIFT)[0] * 2.0 ** (shift - _FINE_SHIFT))
-    if np.abs(products).max() * abs(float(factor)) > 0.999 * 2**31:
+    shift, slope = _shift_for(plane), int(_refined(products, codes, plane, _FINE_SHIFT)[0]) * 2.0**-_FINE_SHIFT
+    if in_integers:
+        shift = min(shift, 31 - FACTOR_BITS - int(np.frexp(slope * 1.001)[1]))
+        total, factor = fixed_product_of, round(slope * 2.0 ** (shift + FACTOR_BITS))
+        fits = max(np.abs(a - zeros[0]).max(), np.abs(b - zeros[1]).max()) <= 255
+    else:
+        total, factor = scaled_product_of, int(F32.type(slope * 2.0**shift).view(I32))
+        fits = np.abs(products).max() * abs(slope) * 2.0**shift <= 0.999 * 2**31
+    if shift < LEAST_SHIFT or not fits:
         return None
     found = []
     for step in (0, 1, -1):
-        terms = *zeros, int(factor.view(I32)) + step
-        if formula := _proved(scaled_product_of(a, b, *terms).astype(I64), codes, shift, terms, max_doubt):
+        terms = *zeros, factor + step
+        if formula := _proved(total(a, b, *terms).astype(I64), codes, shift, terms, max_doubt):
             found.append(formula)
             if not formula.doubt_mask:
                 break

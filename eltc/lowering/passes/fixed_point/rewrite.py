@@ -14,10 +14,11 @@ from eltc.base.errors import ArgumentError
 from eltc.base.traversal import post_order
 from eltc.graph import reference, tracing
 from eltc.graph.nodes import Graph, Node
-from eltc.lowering.passes.fixed_point.fitting import Formula, fit_linear, fit_product
+from eltc.lowering.passes.fixed_point.fitting import LEAST_SHIFT, Formula, fit_linear, fit_product
 from eltc.ops import arithmetic
 from eltc.ops import formulas as ops
 from eltc.ops.ternary import clip
+from eltc.scalar.machine import Abilities
 
 _MAX_NODES = 200
 _MAX_RANK = 8
@@ -42,7 +43,7 @@ class Rewrite:
     the fields of a `Formula`, and its other axes broadcast as the parameters do.
     """
 
-    def __init__(self, graph: Graph, may_doubt: bool):
+    def __init__(self, graph: Graph, abilities: Abilities):
         self._graph, self._math = graph, graph.results[0]
         self._after: list[Node] = []
         while _is_layout(self._math):
@@ -52,7 +53,8 @@ class Rewrite:
         self._nodes = [node for node in nodes if not _is_operand(node)]
         self.operands = [node for node in nodes if _is_operand(node)]
         self.parameters = [node for node in self._nodes if node.is_argument]
-        self._may_doubt = may_doubt and len(self.operands) == 2
+        self._may_doubt = abilities.branches and len(self.operands) == 2
+        self._in_integers = abilities.has_high_product
 
     @functools.cached_property
     def _sources(self) -> dict[Node, frozenset[Node]]:
@@ -112,7 +114,8 @@ class Rewrite:
     def fit(self, values: Sequence[Any]) -> Array | None:
         if (formulas := self.blank(values)) is None:
             return None
-        (points, table), fit = self._table(values, 256), fit_product if self.is_product else fit_linear
+        points, table = self._table(values, 256)
+        fit = functools.partial(fit_product, in_integers=self._in_integers) if self.is_product else fit_linear
         for channel in np.ndindex(table.shape[1:]):
             if (formula := fit(points, table[:, *channel], _MAX_DOUBT * self._may_doubt)) is None:
                 return None
@@ -124,11 +127,12 @@ class Rewrite:
             offset, shift, low, high, doubt_mask, *terms = (formulas[i] for i in range(self._fields))
             operands, code = [*map(tracing.Tracer, self.operands)], self._math.dtype
             if self.is_product:
-                total = ops.scaled_product(*operands, *terms) + offset
+                total = (ops.fixed_product if self._in_integers else ops.scaled_product)(*operands, *terms) + offset
             elif len(operands) == 2:
                 total = ops.weighted_sum(*operands, *terms, offset)
             else:
                 total = operands[0].astype(I32) * terms[0] + offset
+            shift = clip(shift, LEAST_SHIFT, 31)  # which it is anyway; this tells the back end
             # Clipping to the type's own range first is free, since the instructions that narrow also saturate.
             result = clip(total >> shift, *dtypes.integer_range(code)).astype(code)
             result = clip(result, low.astype(code), high.astype(code))
@@ -149,15 +153,15 @@ class Rewrite:
         return self.with_formulas(tracing.Tracer(formulas), [*self._graph.arguments, formulas])
 
 
-def rewrite_of(graph: Graph, may_doubt: bool) -> Rewrite | None:
+def rewrite_of(graph: Graph, abilities: Abilities) -> Rewrite | None:
     result, *others = graph.results
     if others or result.dtype not in (I8, U8) or len(graph.nodes) > _MAX_NODES:
         return None
     has_large_constants = any(np.size(node.constant) > MAX_CHANNELS for node in graph.nodes if node.ndim)
-    return None if has_large_constants else _checked(graph, may_doubt)
+    return None if has_large_constants else _checked(graph, abilities)
 
 
 @functools.lru_cache(maxsize=256)
-def _checked(graph: Graph, may_doubt: bool) -> Rewrite | None:
-    rewrite = Rewrite(graph, may_doubt)
+def _checked(graph: Graph, abilities: Abilities) -> Rewrite | None:
+    rewrite = Rewrite(graph, abilities)
     return rewrite if rewrite._math.ndim <= _MAX_RANK and rewrite._is_sound() else None
