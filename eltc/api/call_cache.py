@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,9 @@ from eltc.runtime.launcher import WarmCallable
 
 if TYPE_CHECKING:
     from eltc.api.prepared import Prepared
+    from eltc.api.ranges import History
     from eltc.api.specialize import Specialization
+    from eltc.runtime.family import Family
 
 _MAX_SETS = 1024
 # Fitting a form to a set of values takes milliseconds. After this many sets that came only once, as with scales that
@@ -34,27 +37,40 @@ class CallCache:
     def __init__(self, function: KernelFunction, options: Options):
         self._function, self._options = function, options
         self._variants: Cache[Hashable, _Variants] = Cache(128)
+        self._histories: Cache[Hashable, History] = Cache(128)
 
     def call(self, owner: WarmCallable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Runs a call that the launcher does not know, and tells `owner` how to repeat it."""
         keywords, bound = dict(kwargs), len(self._function.bound)
         values, outs, key = split_call(self._function, args, keywords)
+        first = None
         if (variants := self._variants.get(key)) is None:
             call = trace_call(self._function, self._options, values, outs, keywords)
             if front_end := front_end_for(values):
                 return front_end.call(call)
-            variants = self._variants.make(key, lambda: _Variants(call, bound))
+            first = specialize(call)
+            variants = self._variants.make(key, functools.partial(_Variants, first, bound))
         prepared, is_final = variants.choose(values, outs)
-        if is_final and prepared.launch.has_warm_call:
-            prepared.remember(owner, args, kwargs, values, bound)
+        is_warm = is_final and prepared.launch.has_warm_call and prepared.remember(owner, args, kwargs, values, bound)
+        if is_warm and first is not None and (found := self._family_of(first)):
+            model, family = found
+            model.remember(owner, args, kwargs, values, bound, family)
         return prepared.run(values, outs)
+
+    def _family_of(self, exact: Specialization) -> tuple[Prepared, Family] | None:
+        from eltc.api.ranges import History
+
+        call = exact.call
+        if call.graph.traced_shapes is not None:
+            return None
+        return self._histories.make((call.graph, call.options), History).family_of(exact)
 
 
 class _Variants:
     """The prepared calls for one key: one for each set of the values that its code is fitted to, such as scales."""
 
-    def __init__(self, first: Call, bound: int):
-        prepared = specialize(first).prepare()
+    def __init__(self, specialization: Specialization, bound: int):
+        first, prepared = specialization.call, specialization.prepare()
         self._first = prepared
         self._watched = [position for position in prepared.watched if position >= bound]  # bound ones never change
         if self._watched:

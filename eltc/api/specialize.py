@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from eltc.api.call import Call
 from eltc.api.numbers import Numbers
 from eltc.api.prepared import Prepared
 from eltc.backends import targets
+from eltc.base import symbolic
 from eltc.base.errors import TargetError
 from eltc.base.layout import Layout
 from eltc.compiler.pipeline import compile_all, lower
@@ -41,10 +44,26 @@ class Specialization:
             if use_values and (node.number or (isinstance(x, np.ndarray) and x.size <= MAX_KNOWN_ELEMENTS))
         }
         layouts = [access.layout for access in self.accesses]
-        request = Request(_NAME, graph, layouts, self._result_layouts(layouts), call.options.fast, values=small)
-        self.lowered = lower([request], self.backend)
+        self._lower(Request(_NAME, graph, layouts, self._result_layouts(layouts), call.options.fast, values=small), {})
+
+    def _lower(self, request: Request, symbols: Mapping[str, int]) -> None:
+        self.request, self.lowered = request, lower([request], self.backend)
         (self.function,) = self.lowered.functions
-        self.plan = LaunchPlan.of(_NAME, call.name, self.function.launch, self.function.scheduled.likely_values)
+        self._is_exact = not symbols
+        sizes = {name: symbolic.evaluate(size, symbols) for name, size in self.function.scheduled.values.items()}
+        self.plan = LaunchPlan.of(_NAME, self.call.name, self.function.launch, {**symbols, **sizes})
+
+    def with_layouts(
+        self, arguments: Sequence[Layout], results: Sequence[ResultLayout], symbols: Mapping[str, int]
+    ) -> Specialization:
+        """The same call, lowered for layouts with ranged symbols. `symbols` has their values in this call."""
+        fixed = {
+            node for node, layout in zip(self.call.graph.arguments, arguments) if not symbolic.symbols(*layout.shape)
+        }
+        values = {node: value for node, value in self.request.values.items() if node in fixed}
+        general = copy.copy(self)
+        general._lower(dataclasses.replace(self.request, arguments=arguments, results=results, values=values), symbols)
+        return general
 
     def _result_layouts(self, arguments: Sequence[Layout]) -> list[ResultLayout]:
         call = self.call
@@ -70,7 +89,7 @@ class Specialization:
             raise TargetError(
                 f"{call.name}: target {self.backend.name} cannot run here: {reason}; build for it with eltc.compile"
             )
-        if request.alternatives and not self.plan.is_empty:
+        if request.alternatives and self._is_exact and not self.plan.is_empty:
             compile_all([self.lowered, *(lower([each], self.backend) for each in request.alternatives)])
 
         own = [key for key in launch.keys("argument") if key < len(call.positions)]

@@ -47,7 +47,7 @@ class Program(NamedTuple):
 
 
 class Family(NamedTuple):
-    """Every symbol in it is the length of some axis of `arguments`."""
+    """Every symbol in it is the length or the stride of an axis of one of the call's arrays."""
 
     arguments: Mapping[int, Layout]  # by their place in the call; any other array keeps its lengths and strides
     results: Sequence[Layout]  # which an `out=` must have too
@@ -57,9 +57,10 @@ class Family(NamedTuple):
     def program(self, arguments: Sequence[Any], out: int | None, sizes: Iterable[Size]) -> Program | None:
         """Tests whether a call like this one is in the family, and computes `sizes`. None if int64 is too narrow."""
         axes = [*self._axes(arguments, out)]
-        # The measures are the first registers: each axis has its length, and then its stride.
-        names = {str(length): 2 * i for i, (length, _) in reversed([*enumerate(axes)])}
-        builder = _Builder(2 * len(axes), names)
+        measures = [size for axis in axes for size in axis]  # the first registers
+        builder = _Builder(len(measures))
+        for register in (*range(0, len(measures), 2), *range(1, len(measures), 2)):  # a stride only if no length does
+            builder.solve(measures[register], register)
         for size, low, high in self.bounds:
             value = builder.evaluate(size)
             raised = builder.emit(Opcode.MAX, value, builder.number(low))
@@ -72,7 +73,7 @@ class Family(NamedTuple):
         registers = tuple(map(builder.evaluate, sizes))
         if any(abs(a) > _LARGEST for _, a, _ in builder.instructions):
             return None
-        return Program(2 * len(axes), tuple(builder.instructions), registers)
+        return Program(len(measures), tuple(builder.instructions), registers)
 
     def _axes(self, arguments: Sequence[Any], out: int | None) -> Iterator[tuple[Size, Size]]:
         """The length and the stride in bytes of each axis of each array, in the order of the launcher's measures."""
@@ -99,13 +100,21 @@ def _arrays_in(value: Any) -> Iterator[Array]:
 class _Builder:
     """Collects instructions, each only once. Its methods give the register that holds the result."""
 
-    def __init__(self, first_register: int, names: Mapping[str, int]):
+    def __init__(self, first_register: int):
         self.instructions: dict[tuple[int, int, int], int] = {}
-        self._first_register, self._names = first_register, names
+        self._first_register = first_register
+        self._names: dict[str, int] = {}
         self._functions = {name: functools.partial(self.emit, Opcode[name.upper()]) for name in symbolic.FUNCTIONS}
 
     def emit(self, opcode: Opcode, a: int, b: int) -> int:
         return self.instructions.setdefault((opcode, a, b), self._first_register + len(self.instructions))
+
+    def solve(self, size: Size, register: int) -> None:
+        """Gives a symbol its value, if it has none yet and `size`, which is in `register`, is a multiple of it."""
+        match symbolic.terms(size):
+            case [((atom,), factor)] if atom.function is None and atom.text not in self._names:
+                divided = register if factor == 1 else self.emit(Opcode.FLOORDIV, register, self.number(factor))
+                self._names[atom.text] = divided
 
     def number(self, value: int) -> int:
         return self.emit(Opcode.NUMBER, value, 0)
