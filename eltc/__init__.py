@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from eltc import frontends  # noqa: F401, which registers the arrays of other libraries
+from eltc.base import process  # noqa: F401, which makes a fork wait for the imports below
 from eltc.base.errors import (
     ArgumentError,
     ArtifactError,

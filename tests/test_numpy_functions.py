@@ -16,7 +16,7 @@ from support.arrays import assert_same, difference, operands, ordinary
 from support.effort import EXHAUSTIVE
 
 UFUNCS = sorted({value for value in vars(np).values() if isinstance(value, np.ufunc)}, key=lambda each: each.__name__)
-LEFT_OUT = {"isnat": "dates and times"} | dict.fromkeys(("matmul", "matvec", "vecdot", "vecmat"), "matrix product")
+LEFT_OUT = {"isnat": "dates and times"} | dict.fromkeys(("matmul", "matvec", "vecdot", "vecmat"), "up to 32 long")
 SCIPY = [scipy.special.ndtr, scipy.special.logit, scipy.special.xlogy, scipy.special.xlog1py]
 # The op matrix compiles the others.
 RARE = [u for u in UFUNCS if u.__name__ not in LEFT_OUT and not hasattr(eltc, op_name(u.__name__))] + SCIPY
@@ -38,7 +38,7 @@ def test_each_ufunc_has_numpys_types_and_values_or_a_reason(ufunc):
     kernel, rng = eltc.jit(lambda *xs: ufunc(*xs)), np.random.default_rng(0)
     if ufunc.__name__ in LEFT_OUT:
         with pytest.raises(eltc.TraceError, match=LEFT_OUT[ufunc.__name__]):
-            kernel(*[np.ones((2, 2))] * ufunc.nin)
+            kernel(*[np.ones((33, 33))] * ufunc.nin)
         return
     for dtype in set(dtypes.NUMBERS if ufunc is np.positive else dtypes.ARITHMETIC) - {dtypes.BF16}:
         a, b = ordinary(rng, dtype, 50), np.maximum(ordinary(rng, dtype, 50), dtype.type(1))

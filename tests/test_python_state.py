@@ -190,4 +190,4 @@ def test_changing_an_argument_that_is_not_returned():
         with pytest.warns(eltc.SemanticsWarning, match="changes velocity in place.*out="):
             kernel(X, X.copy())
     with warnings.catch_warnings(action="error"):
-        eltc.jit(step)(X, X, True)
+        eltc.jit(step, inplace=False)(X, X, True)

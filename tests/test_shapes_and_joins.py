@@ -135,7 +135,7 @@ def test_python_may_need_a_length():
 
 
 def _through_a_reshape(x):
-    y = x + 1
+    y = x.T + 1
     y.reshape(-1)[0] = 0
     return y
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from eltc.base import dtypes
 from eltc.cli import op_table
-from eltc.graph.tracing import FUNCTIONS, METHODS
+from eltc.numpy import FUNCTIONS, METHODS, special
 from eltc.numpy.refusals import REFUSED
 from eltc.numpy.ufunc_calls import COMPOSED, op_name
 from eltc.ops import OPS
@@ -75,12 +75,21 @@ and `i0` is within 32 ULP.
 FUNCTION_KINDS = {
     "elementwise": "elementwise functions",
     "reducing": "reductions",
-    "reductions": "reductions",
+    "statistics": "statistics",
+    "products": "products",
+    "calculus": "differences",
+    "conversion": "conversions",
     "reshaping": "shapes and views",
+    "triangles": "matrices",
     "joining": "joins",
+    "padding": "joins",
     "creation": "new arrays",
     "tables": "tables",
+    "selections": "indexes",
+    "scattering": "indexes",
+    "bits": "bits",
 }
+ATTRIBUTES = "base device dtype flags flat imag itemsize mT nbytes ndim real shape size strides T"
 SCIPY = ("erf", "erfc", "expit", "logit", "ndtr", "xlog1py", "xlogy")
 
 
@@ -93,13 +102,12 @@ def numpy_page() -> str:
     for name in sorted(name for name in ufuncs if op_name(name) in (*OPS, *COMPOSED)):
         rows.setdefault(f"ufuncs, {accuracy(op_name(name))}", []).append(f"`{name}`")
     rows["scipy.special"] = [f"`{name}` ({accuracy(op_name(name))})" for name in SCIPY]
+    rows["scipy.special, in float64"] = [f"`{name}`" for name in sorted(special.UFUNCS)]
     for name, function in sorted(FUNCTIONS.items()):
         rows.setdefault(FUNCTION_KINDS[function.__module__.rpartition(".")[2]], []).append(f"`{name}`")
     methods = [name for name in METHODS if not name.startswith("_")] + ["astype"]
     rows["methods"] = [f"`{name}`" for name in sorted(methods)]
-    rows["attributes"] = [
-        f"`{name}`" for name in ("dtype", "imag", "itemsize", "mT", "ndim", "real", "shape", "size", "T")
-    ]
+    rows["attributes"] = [f"`{name}`" for name in ATTRIBUTES.split()]
     lines = [f"| {kind} | {', '.join(names)} |" for kind, names in rows.items()]
     lines += ["", "Complex numbers stay out, and so do these:", "", "| Names | Why, and what works |", "|---|---|"]
     lines += [f"| `{'`, `'.join(names.split())}` | {why.replace('*', '&ast;')} |" for why, names in REFUSED.items()]

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 import numpy as np
 
 from eltc.api.arguments import Static, describe, node_for
-from eltc.api.function import ChecksShapes, KernelFunction
-from eltc.base.errors import ArgumentError
+from eltc.api.branches import Ending, in_numpy
+from eltc.api.function import ChecksShapes, KernelFunction, Walk
+from eltc.base.errors import ArgumentError, TraceError
 from eltc.base.labels import warn_if_misaligned
-from eltc.graph import reference
 from eltc.graph.nodes import Graph
 from eltc.runtime import warm
 from eltc.runtime.device_array import fingerprint
-from eltc.runtime.outs import given_outs
+from eltc.runtime.outs import given_outs, overlap
 
 TargetSpec: TypeAlias = "str | os.PathLike[str]"
 
@@ -54,10 +54,7 @@ class Call(NamedTuple):
         """The results, evaluated op by op with NumPy."""
         if self.outs:
             raise ArgumentError(f"{self.name}.reference returns new arrays, and takes no out=")
-        arguments = zip(self.operands, self.graph.arguments)
-        results = reference.evaluate(
-            self.graph, [x if node.number else np.asarray(x, node.dtype) for x, node in arguments]
-        )
+        results = in_numpy(self.graph, self.operands)
         if self.options.order == "C":
             results = [np.asarray(result, order="C") for result in results]
         return tuple(results) if self.graph.returns_tuple else results[0]
@@ -93,10 +90,20 @@ def split_call(
     return values, outs, tuple(key)
 
 
-def trace_call(
-    function: KernelFunction, options: Options, values: Sequence[Any], outs: Sequence[Any], kwargs: dict[str, Any]
-) -> Call:
-    """The last three arguments are as `split_call` leaves them."""
+class NeedsSteps(TraceError):
+    """A call is more than one graph with flat results. `eltc.api.steps` runs those."""
+
+
+class BoundCall(NamedTuple):
+    """What is the same in all calls with one key. It keeps no array alive."""
+
+    walk: Walk
+    positions: Sequence[int]  # of the run-time values, among all
+    options: Options
+
+
+def bind_call(function: KernelFunction, options: Options, values: Sequence[Any], kwargs: dict[str, Any]) -> BoundCall:
+    """The last two arguments are as `split_call` leaves them."""
     count = len(values) - len(kwargs)
     keywords = {name: i for i, name in enumerate(kwargs, count) if name not in function.call_options}
     arguments, positions = [], []
@@ -104,11 +111,47 @@ def trace_call(
         value = values[argument.value]
         if type(value) is not Static:
             positions.append(argument.value)
+            if isinstance(function.function, ChecksShapes):
+                function.function.check_shape(argument.name, np.shape(value))
             value = node_for(value, argument.name, f"{function.name}, {argument.name}")
         arguments.append(argument._replace(value=value))
-    graph = function.graph_for(arguments, tuple(getattr(values[position], "shape", ()) for position in positions))
-    if isinstance(function.function, ChecksShapes):
-        for node, position in zip(graph.arguments, positions):
-            function.function.check_shape(node.label, np.shape(values[position]))
     given = {name: kwargs[name] for name in function.call_options if name in kwargs}
-    return Call(function.name, graph, values, positions, outs, options.changed(given.get("target"), given.get("order")))
+    walk = function.branches_for(arguments, [values[i] for i in positions])
+    return BoundCall(walk, positions, options.changed(given.get("target"), given.get("order")))
+
+
+def trace_call(
+    function: KernelFunction,
+    options: Options,
+    values: Sequence[Any],
+    outs: Sequence[Any],
+    kwargs: dict[str, Any],
+    *,
+    is_run: bool = True,
+) -> Call:
+    """The call as one graph, or NeedsSteps. Without `is_run` it is only looked at, and a named tuple is a tuple."""
+
+    def refuse(what: str) -> NoReturn:
+        raise NeedsSteps(f"{function.name} {what}, which works only in a plain call of the kernel")
+
+    walk, positions, options = bind_call(function, options, values, kwargs)
+    operands = [values[i] for i in positions]
+    ending = walk(operands, lambda _: refuse("chooses a branch by a value"))
+    if (function.inplace and ending.changed) or not ending.graph.results:
+        refuse("changes its arguments")
+    if not ending.is_flat or (ending.rebuild is not None and is_run):
+        refuse("returns more than an array or a flat tuple of arrays")
+    if is_run:
+        report_lost_writes(function, ending, operands, outs)
+    return Call(function.name, ending.graph, values, positions, outs, options)
+
+
+def report_lost_writes(function: KernelFunction, ending: Ending, operands: Sequence[Any], outs: Sequence[Any]) -> None:
+    """A write is not lost if `out=` takes the argument's last value to the argument."""
+    if ending.changed:
+        given, stored = dict(zip(ending.graph.arguments, operands)), [*zip(ending.graph.results, outs)]
+        function.report_lost_writes(
+            argument.label
+            for argument, last in ending.changed.items()
+            if not any(result is last and overlap(out, given[argument]) for result, out in stored)
+        )

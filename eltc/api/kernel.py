@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import types
@@ -9,14 +10,16 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from eltc.api import exports, methods
-from eltc.api.call import Call, Options, TargetSpec, split_call, trace_call
+from eltc.api.call import Call, NeedsSteps, Options, TargetSpec, split_call, trace_call
 from eltc.api.call_cache import CallCache, specialize
 from eltc.api.exports import Export
 from eltc.api.function import KernelFunction
+from eltc.api.steps import OneGraph, Steps
 from eltc.base.errors import ArgumentError, needs_compiler
 from eltc.base.foreign import wrapper_for
 from eltc.graph import tracing
-from eltc.runtime.launcher import WarmCallable
+from eltc.graph.nodes import Graph
+from eltc.runtime.launcher import WarmCallable, set_tracing
 from eltc.runtime.outs import as_given
 
 P = ParamSpec("P")
@@ -38,44 +41,61 @@ class Kernel(WarmCallable):
         static: Iterable[str] = (),
         options: Options = Options(),  # noqa: B008
         bound: Sequence[Any] = (),
+        inplace: bool | None = None,
     ):
         """`bound` are arguments that go before the caller's: run-time values in a call, constants elsewhere."""
-        inherited = function._function.static if isinstance(function, Kernel) else ()
+        if isinstance(function, Kernel):
+            static = [*static, *function._function.static]
+            inplace = function._function.inplace if inplace is None else inplace
         name = getattr(function, "__name__", "kernel")
-        self._assemble(KernelFunction(function, name, [*static, *inherited], bound), options)
+        self._assemble(KernelFunction(function, name, static, bound, inplace), options)
 
     def _assemble(self, function: KernelFunction, options: Options) -> None:
         functools.update_wrapper(self, function.function, updated=())
         self.__name__, self.__signature__ = function.name, function.signature
         self._function, self._options, self._calls = function, options, CallCache(function, options)
+        self._steps: Steps | None = None  # once a call has been more than one graph
         self._origin: Kernel | None = None
         self._method_of: tuple[Kernel, Any] | None = None
 
     def _call_in_python(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
         if tracing.state.active:
-            return self._function.inline(args, kwargs)
+            if tracing.is_active():
+                return self._function.inline(args, kwargs)
+            set_tracing(False)
         if wrapper := wrapper_for((*args, *kwargs.values())):
             return wrapper.call(self, args, kwargs)
         captured = self._function.captured
         captured.check()
         try:
-            results = self._calls.call(self, args, kwargs)
-            return as_given(results, kwargs.get("out") if "out" in self._function.call_options else None)
+            if self._steps is None:
+                with contextlib.suppress(NeedsSteps):
+                    results = self._calls.call(self, args, kwargs)
+                    return as_given(results, kwargs.get("out") if "out" in self._function.call_options else None)
+                self._steps = self._new_steps()
+            return self._steps.call(args, kwargs)
         finally:
             self._set_guards(captured.guards)
 
     def _traced(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         self._function.captured.check()
         values, outs, _ = split_call(self._function, args, kwargs)
-        return trace_call(self._function, self._options, values, outs, kwargs)
+        return trace_call(self._function, self._options, values, outs, kwargs, is_run=False)
+
+    def _new_steps(self) -> Steps:
+        def kernel_of(graph: Graph, options: Options) -> Kernel:
+            return _unpickle(Kernel, OneGraph(graph, self.__name__), options)
+
+        self._function.captured.check()
+        return Steps(self._function, self._options, kernel_of)
 
     def reference(self, /, *args: Any, **kwargs: Any) -> Any:
         """The same function, evaluated op by op with NumPy."""
-        return self._traced(args, kwargs).reference()
+        return self._new_steps().reference(args, kwargs)
 
     def mlir(self, /, *args: Any, **kwargs: Any) -> str:
         """The MLIR that a call with these arguments compiles."""
-        return specialize(self._traced(args, kwargs)).lowered.mlir()
+        return specialize(self._new_steps().last_call(args, kwargs)).lowered.mlir()
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
         """Prints the plan for a call with these arguments: loops, accesses, copies, threads and bytes moved.
@@ -85,7 +105,7 @@ class Kernel(WarmCallable):
         with needs_compiler():
             from eltc.api.explain import explain
 
-        print(text := explain(specialize(self._traced(args, kwargs))))
+        print(text := explain(specialize(self._new_steps().last_call(args, kwargs))))
         return text
 
     def export(self, /, *signatures: Any, name: str | None = None, **constants: Any) -> Export:
@@ -103,7 +123,7 @@ class Kernel(WarmCallable):
         changed = object.__new__(type(self))
         changed.__dict__.update(self.__dict__)
         changed._options, changed._origin = self._options.changed(target, order, fast), self._origin or self
-        changed._calls = CallCache(self._function, changed._options)
+        changed._calls, changed._steps = CallCache(self._function, changed._options), None
         return changed
 
     def __get__(self, instance: Any, owner: Any = None) -> Kernel:
@@ -114,7 +134,9 @@ class Kernel(WarmCallable):
     def _bind(self, instance: Any) -> Kernel:
         own = self._function
         static = own.static.difference(own.parameters.positional[:1])
-        method = Kernel(types.MethodType(own.function, instance), static=static, options=self._options)
+        method = Kernel(
+            types.MethodType(own.function, instance), static=static, options=self._options, inplace=own.inplace
+        )
         method._method_of = self, instance
         return method
 
@@ -162,6 +184,7 @@ if TYPE_CHECKING:
 
 
 def _unpickle(kind: type[Kernel], function: KernelFunction, options: Options) -> Kernel:
+    """Also makes a kernel of a function that is already set up."""
     kernel = object.__new__(kind)
     kernel._assemble(function, options)
     return kernel
@@ -176,6 +199,7 @@ def jit(
     order: str = "K",
     fast: bool = False,
     static: str | Iterable[str] = (),
+    inplace: bool | None = None,
 ) -> TypedKernel[P, R]: ...
 @overload
 def jit(
@@ -184,6 +208,7 @@ def jit(
     order: str = "K",
     fast: bool = False,
     static: str | Iterable[str] = (),
+    inplace: bool | None = None,
 ) -> Callable[[Callable[P, R]], TypedKernel[P, R]]: ...
 def jit(
     function: Callable[..., Any] | None = None,
@@ -193,20 +218,24 @@ def jit(
     order: str = "K",
     fast: bool = False,
     static: str | Iterable[str] = (),
+    inplace: bool | None = None,
 ) -> Any:
     """Makes a kernel of a function of arrays.
 
     `fast=True` allows fused multiply-add and multiplying by a reciprocal. `static` names the parameters
-    whose values are compiled in.
+    whose values are compiled in. With `inplace=True`, writes to an argument reach the caller's array.
     """
     options = Options().changed(target, order, fast)
     names = list(static) if isinstance(static, Iterable) and not isinstance(static, str) else [static]
     if not all(isinstance(name, str) for name in names):
         raise ArgumentError(f"jit: static is {static!r}; accepted: the names of parameters")
 
+    if not isinstance(inplace, bool | None):
+        raise ArgumentError(f"jit: inplace is {inplace!r}; accepted: True, False, None")
+
     def decorate(function: Callable[..., Any]) -> Kernel:
         if not callable(function):
             raise ArgumentError(f"jit: got a {type(function).__name__}; accepted: a function, with options by keyword")
-        return Kernel(function, static=names, options=options)
+        return Kernel(function, static=names, options=options, inplace=inplace)
 
     return decorate if function is None else decorate(function)

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import ml_dtypes
 import numpy as np
 
-from eltc.base.errors import DTypeError
+from eltc.base.errors import DTypeError, as_refusal
 
 DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
@@ -44,9 +44,10 @@ def canonical(spec: Any, what: str = "dtype") -> DType:
         dtype = np.dtype(object if spec is None else spec)  # NumPy takes None for float64
         return _CANONICAL[dtype if dtype.isnative else dtype.newbyteorder("=")]
     except (TypeError, ValueError, KeyError, SyntaxError):
+        problem = f"{spec} is not a supported type; accepted: {names(ALL)}"
         if dtype.kind == "c":
-            raise DTypeError(f"{what}: it is {dtype}, but eltc has no complex numbers; use .real and .imag") from None
-        raise DTypeError(f"{what}: {spec} is not a supported type; accepted: {names(ALL)}") from None
+            problem = f"it is {dtype}, but eltc has no complex numbers; use .real and .imag"
+        raise as_refusal(DTypeError(f"{what}: {problem}")) from None
 
 
 def names(types: Iterable[OperandType]) -> str:

@@ -7,55 +7,54 @@ base has changed.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from eltc.base.errors import TraceError, warn
+from eltc.base.dtypes import Array
+from eltc.base.errors import TraceError
 from eltc.graph.nodes import Node
 
 
 class View(NamedTuple):
     name: str  # for messages
     take: Callable[[Node], Node]  # from the base's value to the view's
-    # From the base's value and the view's new one to the base's new one. None where NumPy may have made a copy.
-    put: Callable[[Node, Node], Node] | None
+    put: Callable[[Node, Node], Node]  # from the base's value and the view's new one to the base's new one
+    in_numpy: Callable[[Array], Array]  # takes the same view of a real array, to find its strides
+    # Whether NumPy gives a view and not a copy, or None if that is unknown. It is asked only when it matters.
+    shares: Callable[[], bool | None] = lambda: True
 
 
 class Cell:
     def __init__(self, node: Node):
         self.node = node  # as it was last read
+        self.first = node  # which decided how NumPy would lay it out
+        self.order: Literal["K", "C", "F", "given"] = "K"  # in memory: its operands', a fixed one, or the caller's
+        self.is_array = node.ndim > 0  # and not a scalar, which cannot change
         self.view: View | None = None
-        self._base: Cell | None = None
-        self._base_node, self._base_replacements = node, 0  # those of the base when this was taken from it
+        self.base: Cell | None = None
+        self._base_node = node  # the base's value when this was last taken from it
         self._writes, self._seen = [0], 0  # to the memory, which all its views share; and how many this has seen
-        self._replacements = 0
         self._lost: str | None = None  # the view through which it may or may not have been written
 
     def viewed(self, view: View) -> Cell:
         cell = Cell(view.take(self.read()))
-        cell.view, cell._base, cell._writes, cell._seen = view, self, self._writes, self._writes[0]
-        cell._base_node, cell._base_replacements = self.node, self._replacements
+        cell.view, cell.base, cell._writes, cell._seen = view, self, self._writes, self._writes[0]
+        cell._base_node, cell.is_array = self.node, True
         return cell
 
-    def is_view_of(self, other: Cell) -> bool:
-        return self._base is other
-
     @property
-    def may_have_changed(self) -> bool:
-        return self._writes[0] > 0
+    def has_changed(self) -> bool:
+        """Whether it has been written, or may have been."""
+        return self.node is not self.first or self._lost is not None
 
     def read(self) -> Node:
-        if self._seen != self._writes[0] and self._base is not None and self._base.read() is not self._base_node:
-            assert self.view is not None
-            if self._base._replacements != self._base_replacements:
-                warn(
-                    "a view that was taken before an in-place operator on its whole array keeps the old values, "
-                    "unlike NumPy's; take the view afterwards, or write y = y + 1 in place of y += 1"
-                )
-                self._base = None
-            elif self.view.put is None:
-                self._lost = self.view.name
-            else:
-                self.node, self._base_node = self.view.take(self._base.node), self._base.node
+        if self._seen != self._writes[0] and self.base is not None and self.view is not None:
+            if (shares := self.view.shares()) is False:
+                self._become_a_copy()
+            elif self.base.read() is not self._base_node:
+                if shares:
+                    self.node, self._base_node = self.view.take(self.base.node), self.base.node
+                else:
+                    self._lost = self.view.name
         if self._lost:
             raise TraceError(
                 f"an array and its {self._lost} may share memory, and one of them was changed in place; "
@@ -64,24 +63,23 @@ class Cell:
         self._seen = self._writes[0]
         return self.node
 
-    def replace(self, node: Node) -> None:
-        """For an in-place operator."""
-        self.write(node)
-        self._replacements += 1
-
     def write(self, node: Node) -> None:
         self.read()
-        if self._base is not None and self.view is not None:
-            if self.view.put is None:
-                self._base._lose(self.view.name)
-                self._base = None
+        if self.base is not None and self.view is not None:
+            if shares := self.view.shares():
+                self.base.write(self.view.put(self.base.read(), node))
+                self._base_node = self.base.node
             else:
-                self._base.write(self.view.put(self._base.read(), node))
-                self._base_node = self._base.node
+                if shares is None:
+                    self.base._lose(self.view.name)
+                self._become_a_copy()
         self._writes[0] += 1
         self.node, self._seen = node, self._writes[0]
+
+    def _become_a_copy(self) -> None:
+        self.base = self.view = None
 
     def _lose(self, name: str) -> None:
         cell: Cell | None = self
         while cell is not None:
-            cell._lost, cell = name, cell._base
+            cell._lost, cell = name, cell.base

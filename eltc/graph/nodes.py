@@ -33,6 +33,10 @@ class Node:
     inputs: tuple[Node, ...] = ()
     attrs: Attrs = field(default_factory=dict)
     typing: Typing | None = None
+    varies: bool = field(init=False)  # it depends on an argument
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "varies", self.is_argument or any(node.varies for node in self.inputs))
 
     @property
     def operand_type(self) -> OperandType:

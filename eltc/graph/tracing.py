@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import functools
 import math
 import operator
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import FrameType
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from eltc.base import dtypes, limits
 from eltc.base.arrays import as_array, python_number
 from eltc.base.dtypes import DType
-from eltc.base.errors import ArgumentError, DTypeError, NeedsValues, ShapeError, TraceError, is_eltcs
+from eltc.base.errors import ArgumentError, DTypeError, ShapeError, TraceError, as_refusal, is_eltcs
 from eltc.base.symbolic import Shape
 from eltc.base.traversal import post_order
+from eltc.graph.call_context import CallContext
 from eltc.graph.cells import Cell
 from eltc.graph.lengths import Length, NamedLength, Varying, length_of
 from eltc.graph.nodes import Graph, Node, Shapes
@@ -33,15 +34,16 @@ class _State(threading.local):
     shapes: Shapes | None = None
     reads_shapes = False
     is_call = False  # and not an export, so that the next call may have other lengths
+    call: CallContext | None = None
+    entered_by: FrameType | None = None
+    outer: Mapping[str, Any] = {}  # the state before that frame's block
 
 
 state = _State()
+_IDLE = {name: value for name, value in vars(_State).items() if not name.startswith("_")}
 
-_MAKE_IT_STATIC = "a number that is passed to a kernel has no value while it is traced, unless jit(static=...) names it"
-
-# NumPy's functions and an array's methods that work inside a kernel, by name. `eltc.numpy` fills them.
+# NumPy's functions that work inside a kernel, by name. `eltc.numpy` fills it.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
-METHODS: dict[str, Callable[..., Any]] = {}
 
 
 def _call(name: str, *args: Any, **kwargs: Any) -> Tracer:
@@ -50,35 +52,21 @@ def _call(name: str, *args: Any, **kwargs: Any) -> Tracer:
 
 
 def _forward(name: str) -> Callable[..., Tracer]:
-    return lambda *operands: _call(name, *operands)
+    """An operand such as `x[mask]` gets its turn first."""
+    return lambda *operands: NotImplemented if hasattr(type(operands[-1]), "_as_tracer") else _call(name, *operands)
 
 
 def _operators(name: str) -> tuple[Callable[[Tracer, Any], Tracer], ...]:
     """The plain, the reflected and the augmented form of a binary operator."""
 
     def augmented(self: Tracer, other: Any) -> Tracer:
-        result = _call(name, self, other)
-        if self.ndim == 0:  # a number, which cannot change
-            return result
-        if result.ndim != self.ndim:
-            raise ShapeError(f"{name}: an in-place operator cannot store rank {result.ndim} in rank {self.ndim}")
-        if not np.can_cast(result.dtype, self.dtype, "same_kind"):
-            raise DTypeError(f"{name}: an in-place operator cannot store {result.dtype} in {self.dtype}")
-        self.cell.replace((result if result.dtype == self.dtype else result.astype(self.dtype)).node)
-        return self
+        return self.updated(_call(name, self, other), name)
 
     return _forward(name), lambda self, other: _call(name, other, self), augmented
 
 
-def _as_from_numpy(result: Any) -> Any:
-    """On Python numbers alone, a function of NumPy's gives a scalar of its own, which is not weak."""
-    if isinstance(result, tuple):
-        return tuple(map(_as_from_numpy, result))
-    return result.astype(result.dtype) if isinstance(result, Tracer) and result.cell.node.is_python else result
-
-
 class Tracer:
-    """Stands for an array while a function is traced."""
+    """Stands for an array while a function is traced. `eltc.numpy.tracer` gives it the rest of an array's interface."""
 
     __slots__ = ("cell",)
 
@@ -109,7 +97,7 @@ class Tracer:
         node = self.cell.node
         if is_eltcs(sys._getframe(1)):
             return Tracer
-        if node.ndim or (node.is_argument and not node.number):
+        if self.cell.is_array:
             return np.ndarray
         return node.python_type if node.is_python else node.dtype.type
 
@@ -137,34 +125,35 @@ class Tracer:
     def size(self) -> Any:
         return math.prod(self.shape)
 
-    @property
-    def T(self) -> Any:
-        return FUNCTIONS["transpose"](self)
-
-    @property
-    def mT(self) -> Any:
-        return FUNCTIONS["swapaxes"](self, -1, -2)
-
-    @property
-    def real(self) -> Tracer:
-        return self
-
-    @property
-    def imag(self) -> Any:
-        return FUNCTIONS["imag"](self)
-
-    @property
-    def itemsize(self) -> int:
-        return self.dtype.itemsize
-
-    def __round__(self, decimals: int | None = None) -> Any:
-        if decimals is None and not self.ndim:  # which gives a Python int
-            self._refuse_value()
-        return FUNCTIONS["round"](self, decimals or 0)
-
-    def astype(self, dtype: Any, *, saturate: bool = False, copy: bool = True) -> Tracer:
+    def astype(
+        self,
+        dtype: Any,
+        order: str = "K",
+        casting: Any = "unsafe",
+        subok: bool = True,
+        copy: bool = True,
+        *,
+        saturate: bool = False,
+    ) -> Tracer:
         result = _call("astype", self, dtype, saturate=saturate)
-        return self if not copy and self.ndim and result.dtype == self.dtype and not saturate else result
+        if casting != "unsafe" and not np.can_cast(self.dtype, result.dtype, casting):
+            raise DTypeError(f"astype: cannot cast from {self.dtype} to {result.dtype} with casting rule {casting!r}")
+        result.cell.is_array = self.cell.is_array
+        is_kept = not copy and self.cell.is_array and result.dtype == self.dtype and not saturate
+        source = self if is_kept else result
+        return source if order == "K" else source._in_order(order, copy=None if is_kept else True)
+
+    def updated(self, result: Tracer, name: str) -> Tracer:
+        """What an in-place operator gives: this array holding `result`, or for a scalar `result` itself."""
+        fits = np.can_cast(result.dtype, self.dtype, "same_kind")
+        if not self.ndim and not (self.cell.is_array and fits and not result.ndim):
+            return result
+        if result.ndim != self.ndim:
+            raise ShapeError(f"{name}: an in-place operator cannot store rank {result.ndim} in rank {self.ndim}")
+        if not fits:
+            raise DTypeError(f"{name}: an in-place operator cannot store {result.dtype} in {self.dtype}")
+        self.cell.write((result if result.dtype == self.dtype else result.astype(self.dtype)).node)
+        return self
 
     def __divmod__(self, other: Any) -> tuple[Tracer, Tracer]:
         return self // other, self % other
@@ -172,61 +161,20 @@ class Tracer:
     def __rdivmod__(self, other: Any) -> tuple[Tracer, Tracer]:
         return other // self, other % self
 
-    def __getitem__(self, key: Any) -> Any:
-        return METHODS["__getitem__"](self, key)
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        METHODS["__setitem__"](self, key, value)
-
     def __len__(self) -> int:
         if not self.ndim:
             raise TypeError("len() of unsized object")
-        return operator.index(self.shape[0])
+        length = operator.index(self.shape[0])
+        if state.call is not None:
+            state.call.plain_lengths.add(int(length))
+        return length
 
-    def __iter__(self) -> Iterator[Tracer]:
-        return (self[i] for i in range(len(self)))
+    if TYPE_CHECKING:
 
-    def __array_ufunc__(self, *args: Any, **kwargs: Any) -> Any:
-        return _as_from_numpy(METHODS["__array_ufunc__"](self, *args, **kwargs))
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-        if name not in FUNCTIONS:
-            METHODS["__refuse__"](f"np.{name}", function.__name__)
-        return _as_from_numpy(FUNCTIONS[name](*args, **kwargs))
-
-    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
-        return np
-
-    def __bool__(self) -> NoReturn:
-        raise TraceError(
-            "`if`, `while`, `and`, `or`, `not`, min() and max() need one truth value, but a kernel has one per "
-            "element; write eltc.where(x > 0, a, b), &, |, ~, eltc.minimum or eltc.maximum, or name the "
-            "parameter in jit(static=...)"
-        )
-
-    def _refuse_value(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NeedsValues(
-            "the values of an argument are not known while a kernel is traced; write np.sin(x) in place of `math`, "
-            "x.astype(float) in place of float(x), or name the parameter in jit(static=...)"
-        )
-
-    __array__ = __float__ = __int__ = __index__ = _refuse_value
-
-    def __matmul__(self, other: Any) -> Any:
-        return METHODS["__matmul__"](self, other)
-
-    __rmatmul__ = __matmul__
-
-    def __getattr__(self, name: str) -> Any:
-        if name in METHODS:
-            return functools.partial(METHODS[name], self)
-        if not name.startswith("_"):
-            if hasattr(np.ndarray, name):
-                METHODS["__refuse__"](f".{name}", name)
-            if (node := self.cell.node).is_python and hasattr(node.python_type, name):
-                raise AttributeError(f".{name}: {_MAKE_IT_STATIC}")
-        raise AttributeError(f"an array inside a kernel has no attribute {name!r}")
+        def __getitem__(self, key: Any) -> Any: ...
+        def __setitem__(self, key: Any, value: Any) -> None: ...
+        def __iter__(self) -> Iterator[Tracer]: ...
+        def __getattr__(self, name: str) -> Any: ...
 
     def __repr__(self) -> str:
         if self.cell.node.weak:
@@ -234,32 +182,37 @@ class Tracer:
         return f"<traced {self.dtype} array of rank {self.ndim}>"
 
 
-@contextlib.contextmanager
-def explaining_type_errors() -> Iterator[None]:
-    """Where Python refuses a tracer itself, as the key of a dict or in a format, it names only the class."""
-    try:
-        yield
-    except TypeError as error:
-        if Tracer.__name__ in str(error) and _MAKE_IT_STATIC not in getattr(error, "__notes__", ()):
-            error.add_note(_MAKE_IT_STATIC)
-        raise
-
-
 def shape_of(x: Tracer) -> Shape:
-    """After this, the graph serves only the shapes that it was traced for."""
+    """After this, the graph serves only the shapes that it was traced for, unless x depends on no argument."""
     if state.shapes is None:
         raise TraceError("a traced array was used after its kernel was traced; return it instead")
-    state.reads_shapes |= bool(x.ndim)
+    state.reads_shapes |= bool(x.ndim) and x.node.varies
     return state.shapes[x.node] if x.ndim else ()
 
 
 NamedLength.as_operand = lambda size: apply("size", value=size)
 
 
+def is_traced(value: Any) -> bool:
+    """Whether `value` is traced, or has something traced in its lists, tuples and slices.
+
+    Besides tracers, that is any object with the method `_as_tracer`, such as `x[mask]`.
+    """
+    if isinstance(value, slice):
+        value = value.start, value.stop, value.step
+    if isinstance(value, tuple | list):
+        return any(map(is_traced, value))
+    return isinstance(value, Tracer | NamedLength) or hasattr(type(value), "_as_tracer")
+
+
 def as_tracer(value: Any, where: str = "a constant") -> Tracer:
     """`value` itself if it is traced, and otherwise a constant."""
     if isinstance(value, Tracer):
         return value
+    if hasattr(type(value), "_as_tracer"):
+        return value._as_tracer()  # type: ignore[no-any-return]
+    if isinstance(value, tuple | list) and is_traced(value):
+        return FUNCTIONS["array"](value)  # type: ignore[no-any-return]
     if isinstance(value, NamedLength):
         return apply("size", value=value.size)
     if (number := python_number(value)) is not None:
@@ -275,6 +228,15 @@ def as_tracer(value: Any, where: str = "a constant") -> Tracer:
     return Tracer(Node(snapshot.dtype, array.ndim, "a constant", number=array.ndim == 0, constant=snapshot))
 
 
+def _operand(value: Any, where: str) -> Node:
+    """A number that follows from a length is passed at run time, so that other lengths share the code."""
+    if state.reads_shapes and state.call is not None and state.call.follows_lengths(value):
+        if isinstance(value, np.generic):
+            return apply("size", value=value.item()).astype(value.dtype).node
+        return apply("size", value=value).node
+    return as_tracer(value, where).node
+
+
 def apply(name: str, *operands: Any, **attrs: Any) -> Tracer:
     """Adds a node for the op `name`. The attributes are its public keywords, as plain data."""
     if not state.active:
@@ -283,7 +245,10 @@ def apply(name: str, *operands: Any, **attrs: Any) -> Tracer:
     if state.ops > limits.MAX_GRAPH_OPS:
         raise TraceError(f"a kernel may have up to {limits.MAX_GRAPH_OPS} ops; split this one")
     op, label = OPS[name], state.label or name
-    inputs = tuple(as_tracer(value, f"{label}, operand {i + 1}").node for i, value in enumerate(operands))
+    inputs = tuple(
+        value.node if type(value) is Tracer else _operand(value, f"{label}, operand {i + 1}")
+        for i, value in enumerate(operands)
+    )
     attrs = {key: value for key, value in attrs.items() if value is not None}
     if "dtype" in attrs:
         attrs["dtype"] = dtypes.canonical(attrs["dtype"], f"{label}, dtype=").name
@@ -298,7 +263,9 @@ def apply(name: str, *operands: Any, **attrs: Any) -> Tracer:
             raise
         given = ", ".join(f"{node.name_at(i)} is {dtypes.names([types[i]])}" for i, node in enumerate(inputs))
         asked = f" with dtype={attrs['dtype']}, which takes only same-kind casts" if "dtype" in attrs else ""
-        raise DTypeError(f"{label}: {given}{asked}; accepted: {dtypes.names(op.rule.accepts)}") from None
+        refusal = DTypeError(f"{label}: {given}{asked}; accepted: {dtypes.names(op.rule.accepts)}")
+        is_numpys_too = all(node.dtype in dtypes.ARITHMETIC for node in inputs)
+        raise refusal if is_numpys_too else as_refusal(refusal) from None
     ndim = op.geometry.ndim([node.ndim for node in inputs], attrs)
     if ndim > limits.MAX_RANK:
         raise ArgumentError(f"{label}: the result has {ndim} axes; the limit is {limits.MAX_RANK}")
@@ -317,16 +284,41 @@ def labelled(name: str) -> Iterator[None]:
         state.label = outer
 
 
-@contextlib.contextmanager
-def building(shapes: Shapes | None = None, *, is_call: bool = False) -> Iterator[None]:
-    """Ops can be applied in the block. `shapes` has at least those of the arguments."""
-    saved = dict(vars(state))
-    vars(state).update(active=True, ops=0, label=None, shapes=shapes, reads_shapes=False, is_call=is_call)
-    try:
-        yield
-    finally:
-        vars(state).clear()
-        vars(state).update(saved)
+class building:
+    """Ops can be applied in the block, unless `active` is false. `shapes` has at least those of the arguments."""
+
+    def __init__(
+        self,
+        shapes: Shapes | None = None,
+        *,
+        is_call: bool = False,
+        call: CallContext | None = None,
+        active: bool = True,
+    ):
+        self._own = {"active": active, "shapes": shapes, "is_call": is_call, "call": call}
+
+    def __enter__(self) -> None:
+        self._outer = dict(vars(state))
+        _become(self._own | {"entered_by": sys._getframe(1), "outer": self._outer})
+
+    def __exit__(self, *error: object) -> None:
+        _become(self._outer)
+
+
+def _become(values: Mapping[str, Any]) -> None:
+    """In one step, which a signal cannot interrupt halfway."""
+    vars(state).update({**_IDLE, **values})
+
+
+def is_active() -> bool:
+    """Whether this thread is inside `building`.
+
+    A KeyboardInterrupt can leave that block without running its exit, so this checks that the block's frame is still
+    on the stack, and otherwise does the exit's work.
+    """
+    while state.active and not any(frame is state.entered_by for frame, _ in traceback.walk_stack(sys._getframe())):
+        _become(state.outer)
+    return state.active
 
 
 def trace(
@@ -337,24 +329,26 @@ def trace(
     *,
     is_call: bool = False,
 ) -> Graph:
-    """The graph of `function`, which is called with one tracer for each of `arguments`, which have these `shapes`."""
+    """The graph of `function`, which is called with one tracer for each of `arguments`, which have these `shapes`.
+
+    It returns an array, or a flat tuple of them.
+    """
+    with building(None if shapes is None else Shapes(zip(arguments, shapes)), is_call=is_call):
+        returned = function(*map(Tracer, arguments))
+        returns_tuple = isinstance(returned, tuple | list)
+        results = [as_tracer(value, f"{name}, result").node for value in (returned if returns_tuple else [returned])]
+        return graph_of(results, arguments, name, returns_tuple=returns_tuple)
+
+
+def graph_of(results: Sequence[Node], arguments: Sequence[Node], name: str, *, returns_tuple: bool) -> Graph:
+    """The part of the running trace that gives `results`."""
     if len(arguments) > limits.MAX_ARGUMENTS:
         raise ArgumentError(f"{name}: got {len(arguments)} arguments; the limit is {limits.MAX_ARGUMENTS}")
-    with building(None if shapes is None else Shapes(zip(arguments, shapes)), is_call=is_call):
-        graph = _graph_of(function(*map(Tracer, arguments)), arguments, name)
-        return dataclasses.replace(graph, traced_shapes=tuple(shapes)) if shapes and state.reads_shapes else graph
-
-
-def _graph_of(returned: Any, arguments: Sequence[Node], name: str) -> Graph:
-    returns_tuple = isinstance(returned, tuple | list)
-    values = returned if returns_tuple else [returned]
-    if not 0 < len(values) <= limits.MAX_RESULTS or any(v is None or isinstance(v, dict | tuple) for v in values):
-        raise TraceError(
-            f"{name} returned {type(returned).__name__}; "
-            f"return an array, or a flat tuple of 1 to {limits.MAX_RESULTS} arrays"
-        )
-    results = tuple(as_tracer(value, f"{name}, result").node for value in values)
+    if len(results) > limits.MAX_RESULTS:
+        raise TraceError(f"{name} returned {len(results)} arrays; the limit is {limits.MAX_RESULTS}")
     nodes = post_order(results, lambda node: node.inputs)
     if {node for node in nodes if node.is_argument} - set(arguments):
         raise TraceError(f"{name} uses a traced array from another call; pass it as an argument")
-    return Graph(tuple(arguments), tuple(nodes), results, returns_tuple)
+    shapes = state.shapes
+    traced_shapes = tuple(shapes[node] for node in arguments) if shapes and state.reads_shapes else None
+    return Graph(tuple(arguments), tuple(nodes), tuple(results), returns_tuple, traced_shapes)

@@ -14,12 +14,11 @@ from eltc.base import dtypes
 from eltc.base.errors import ArgumentError, TraceError
 from eltc.graph.tracing import FUNCTIONS, Tracer, as_tracer
 from eltc.numpy.creation import as_element, full_like
-from eltc.numpy.registry import array_method, function_and_method, numpy_function, register
+from eltc.numpy.refusals import refuse
+from eltc.numpy.registry import array_method, filling_out, function_and_method, numpy_function, register, writable
 from eltc.numpy.ufunc_calls import store
-from eltc.ops import arithmetic, elementary, ternary, unary
+from eltc.ops import elementary, ternary, unary
 from eltc.ops.gathering import searchsorted
-from eltc.ops.indexing import along
-from eltc.ops.layout import normalize_axis
 from eltc.ops.rules import promote
 from eltc.ops.shapes import broadcast_like
 
@@ -29,9 +28,12 @@ _BESSEL_SERIES_UP_TO = 20
 
 @numpy_function
 def where(condition: Any, x: Any = None, y: Any = None) -> Any:
+    if x is None and y is None:
+        return FUNCTIONS["nonzero"](condition)
     if x is None or y is None:
-        raise TraceError("the length of np.where(condition) depends on the values; write np.where(condition, x, y)")
-    return ternary.where(condition, x, y)
+        raise ArgumentError("where: either both or neither of x and y should be given")
+    result = ternary.where(condition, x, y)
+    return result if result.ndim else FUNCTIONS["array"](result)  # it is never a scalar
 
 
 @numpy_function
@@ -44,12 +46,25 @@ def clip(
     min: Any = None,
     max: Any = None,
     dtype: Any = None,
+    where: Any = True,
+    casting: str = "same_kind",
 ) -> Any:
     clipped = ternary.clip(a, min if a_min is None else a_min, max if a_max is None else a_max, dtype=dtype)
-    return store(clipped, out, True, "same_kind")
+    return store(clipped, out, where, casting)
 
 
-array_method("clip")(lambda a, min=None, max=None, out=None: clip(a, min, max, out))
+@array_method("clip")
+def _clip(
+    a: Any,
+    min: Any = None,
+    max: Any = None,
+    out: Any = None,
+    *,
+    dtype: Any = None,
+    where: Any = True,
+    casting: str = "same_kind",
+) -> Any:
+    return clip(a, min, max, out, dtype=dtype, where=where, casting=casting)
 
 
 @function_and_method
@@ -65,7 +80,7 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
 
 
 register(round, "around")
-register(lambda x: unary.trunc(x), "fix")
+register(lambda x, out=None: store(unary.trunc(x), out, True, "same_kind"), "fix")
 register(lambda val: val, "real")
 register(lambda a, tol=100: a, "real_if_close")
 register(lambda val: full_like(val, 0), "imag")
@@ -74,22 +89,19 @@ register(lambda x: full_like(x, True, bool), "isreal")
 register(lambda x: full_like(x, False, bool), "iscomplex")
 register(lambda x: True, "isrealobj")
 register(lambda x: False, "iscomplexobj")
-register(lambda x: unary.isinf(x) & (x > 0), "isposinf")
-register(lambda x: unary.isinf(x) & (x < 0), "isneginf")
-register(lambda x, dtype, copy=True: x.astype(dtype, copy=copy), "astype")
-array_method("conj")(lambda a: a.copy())
-array_method("conjugate")(lambda a: a.copy())
+register(lambda x, out=None: store(unary.isinf(x) & (x > 0), out, True, "same_kind"), "isposinf")
+register(lambda x, out=None: store(unary.isinf(x) & (x < 0), out, True, "same_kind"), "isneginf")
+register(lambda x, dtype, *, copy=True: x.astype(dtype, copy=copy), "astype")
+register(lambda from_, to, casting="safe": np.can_cast(from_.dtype, to, casting), "can_cast")
+array_method("conj")(lambda a: a)
+array_method("conjugate")(lambda a: a)
+array_method("to_device")(lambda a, device: a if device == "cpu" else refuse(".to_device", "to_device"))
 
 
 @numpy_function
 def result_type(*arrays_and_dtypes: Any) -> Any:
     plain = (x.node.operand_type if isinstance(x, Tracer) else x for x in arrays_and_dtypes)
     return np.result_type(*(y() if y is not x and isinstance(y, type) else y for x, y in zip(arrays_and_dtypes, plain)))
-
-
-@numpy_function
-def broadcast_arrays(*args: Any) -> Any:
-    return tuple(functools.reduce(broadcast_like, args, x) for x in args)
 
 
 @numpy_function
@@ -114,8 +126,8 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kw: Any) -> An
     return broadcast_like(select(conditions[::-1], pieces[::-1], default), x)
 
 
-@function_and_method
-def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
+@filling_out(method=True)
+def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Any:
     """An index out of range is clamped, as for a table."""
     *first, last = map(as_tracer, choices)
     a = a % (len(first) + 1) if mode == "wrap" else a
@@ -125,11 +137,11 @@ def choose(a: Any, choices: Any, *, mode: str = "raise") -> Any:
 @numpy_function
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     if not dtypes.is_float(x.dtype):
-        return x.copy()
+        return x.copy() if copy else x
     largest = ml_dtypes.finfo(x.dtype).max
     fills = nan, largest if posinf is None else posinf, -largest if neginf is None else neginf
     result = select([x != x, x == math.inf, x == -math.inf], [as_element(fill, x.dtype) for fill in fills], x)
-    return store(result, None if copy else x, True, "no")
+    return store(result, None if copy or not x.cell.is_array else x, True, "no")
 
 
 @numpy_function
@@ -144,7 +156,15 @@ register(lambda a, b, rtol=1e-5, atol=1e-8, equal_nan=False: isclose(a, b, rtol,
 
 
 @numpy_function
-def isin(element: Any, test_elements: Any, *, invert: bool = False) -> Any:
+def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Any:
+    a, b = as_tracer(a1), as_tracer(a2)
+    return a.shape == b.shape and ((a == b) | (a != a) & (b != b) if equal_nan else a == b).all()
+
+
+@numpy_function
+def isin(
+    element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False, *, kind: Any = None
+) -> Any:
     listed = as_tracer(test_elements).ravel()
     if listed.size > _MAX_LISTED:
         raise TraceError(f"np.isin compares with up to {_MAX_LISTED} values; for more, use np.searchsorted")
@@ -187,25 +207,17 @@ def i0(x: Any) -> Any:
 
 
 @numpy_function
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
-    a = as_tracer(a)
-    axis = normalize_axis("diff", axis, a.ndim)
-    if n < 0:
-        raise ArgumentError(f"diff: order must be non-negative but got {n}")
-    if n and (prepend is not None or append is not None):
-        parts = [as_tracer(x) for x in (prepend, a, append) if x is not None]
-        one_wide = (*a.shape[:axis], 1, *a.shape[axis + 1 :])
-        a = FUNCTIONS["concatenate"]([x if x.ndim else np.broadcast_to(x, one_wide) for x in parts], axis)
-    for _ in range(n):
-        later, earlier = a[along(axis, slice(1, None))], a[along(axis, slice(-1))]
-        a = later != earlier if a.dtype == dtypes.BOOL else arithmetic.subtract(later, earlier)
-    return a
+def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+    source, dst = as_tracer(src), writable(dst)
+    store(as_element(source, dst.dtype) if source.node.weak else source, dst, where, casting)
 
 
 @numpy_function
-def copyto(dst: Any, src: Any, casting: str = "same_kind", where: Any = True) -> None:
-    source = as_tracer(src)
-    store(as_element(source, dst.dtype) if source.node.weak else source, dst, where, casting)
+def putmask(dst: Any, /, mask: Any, values: Any) -> None:
+    a, source = writable(dst), as_tracer(values)
+    if source.ndim and source.shape != a.shape:
+        raise TraceError("np.putmask: inside a kernel it takes one value, or as many as the array has; use np.where")
+    copyto(a, source, "unsafe", as_tracer(mask).astype(bool).reshape(a.shape))
 
 
 array_method("fill")(lambda a, value: copyto(a, value, "unsafe"))

@@ -1,4 +1,4 @@
-"""Reductions."""
+"""Reductions, with `where=` and `initial=`, and those that leave NaN out."""
 
 from __future__ import annotations
 
@@ -6,63 +6,134 @@ import math
 from typing import Any
 
 from eltc.base import dtypes
-from eltc.base.errors import TraceError
-from eltc.numpy.registry import numpy_function, register
-from eltc.ops import reductions, ternary, unary
+from eltc.base.dtypes import DType
+from eltc.base.errors import ArgumentError, DTypeError
+from eltc.graph.tracing import Tracer, as_tracer, shape_of
+from eltc.numpy.creation import as_element
+from eltc.numpy.registry import check, numpy_function, register
+from eltc.ops import arithmetic, reductions, shapes, ternary
+from eltc.ops.layout import normalize_axes
 
-for _name in ("sum", "prod", "mean", "any", "all", "argmax", "argmin"):
-    register(getattr(reductions, _name), _name, method=True)
-register(reductions.max, "max", "amax", method=True)
-register(reductions.min, "min", "amin", method=True)
+
+def as_mask(where: Any) -> Tracer:
+    if (mask := as_tracer(where, "where=")).dtype != dtypes.BOOL:
+        raise DTypeError(f"where= is {mask.dtype}; accepted: bool")
+    return mask
 
 
-def _spread(function: Any) -> Any:
-    def statistic(
-        a: Any, axis: Any = None, dtype: Any = None, *, ddof: Any = 0, keepdims: bool = False, correction: Any = None
+def masked(a: Tracer, where: Any, otherwise: Any) -> Any:
+    """`a`, with a value that has no effect in the place of those that are left out."""
+    return a if where is True else ternary.where(as_mask(where), a, a.dtype.type(otherwise))
+
+
+def without_nan(a: Tracer, where: Any = True) -> Any:
+    """`where`, less the elements that are NaN."""
+    if not dtypes.is_float(a.dtype):
+        return where
+    return a == a if where is True else (a == a) & as_mask(where)
+
+
+def _register_total(name: str, combine: Any, identity: int) -> None:
+    def total(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
     ) -> Any:
-        return function(a, axis, dtype, ddof=ddof if correction is None else correction, keepdims=keepdims)
+        found = getattr(reductions, name)(masked(a, where, identity), axis, dtype, keepdims=keepdims)
+        return found if initial is None else combine(as_element(initial, found.dtype), found)
 
-    return statistic
+    def total_of_numbers(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+    ) -> Any:
+        return total(a, axis, dtype, out, keepdims, initial, without_nan(a, where))
 
-
-register(_spread(reductions.var), "var", method=True)
-register(_spread(reductions.std), "std", method=True)
-register(lambda a, axis=None, *, keepdims=False: a.max(axis, keepdims=keepdims) - a.min(axis, keepdims=keepdims), "ptp")
-register(lambda a, axis=None, *, keepdims=False: (a != 0).sum(axis, keepdims=keepdims), "count_nonzero")
-
-
-@numpy_function
-def nansum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    return reductions.sum(ternary.where(a == a, a, a.dtype.type(0)), axis, dtype, keepdims=keepdims)
-
-
-@numpy_function
-def nanmean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    total = nansum(a, axis, keepdims=keepdims)
-    return total / reductions.sum(a == a, axis, keepdims=keepdims).astype(total.dtype)
+    register(total, name, method=True, fills_out=True)
+    register(total_of_numbers, f"nan{name}", fills_out=True)
 
 
-def _ignoring_nan(reduce: Any, losing: float) -> Any:
-    def extreme(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-        if not dtypes.is_float(a.dtype):
+_register_total("sum", arithmetic.add, 0)
+_register_total("prod", arithmetic.multiply, 1)
+
+
+def _register_truth(name: str, identity: bool) -> None:
+    def truth(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True) -> Any:
+        return getattr(reductions, name)(masked(a, where, identity), axis, keepdims=keepdims)
+
+    register(truth, name, method=True, fills_out=True)
+
+
+_register_truth("any", False)
+_register_truth("all", True)
+
+
+def losing_value(dtype: DType, name: str) -> Any:
+    """The value that changes no "max", or no "min"."""
+    is_min = name.endswith("min")
+    if dtypes.is_float(dtype):
+        return math.inf if is_min else -math.inf
+    return is_min if dtype == dtypes.BOOL else dtypes.integer_range(dtype)[is_min]
+
+
+def _register_extreme(name: str, combine: Any) -> None:
+    reduce, find = getattr(reductions, name), getattr(reductions, f"arg{name}")
+
+    def extreme(
+        a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+    ) -> Any:
+        if initial is None:
+            if where is not True:
+                raise ArgumentError(f"{name}: it has no identity, so to use a where mask one has to specify 'initial'")
             return reduce(a, axis, keepdims=keepdims)
-        found = reduce(ternary.where(a == a, a, a.dtype.type(losing)), axis, keepdims=keepdims)
+        first = as_element(initial, a.dtype)
+        if any(shape_of(a)[each] == 0 for each in normalize_axes(name, axis if a.ndim else None, a.ndim)):
+            return shapes.broadcast_like(first, reductions.any(a, axis, keepdims=keepdims))
+        return combine(first, reduce(masked(a, where, losing_value(a.dtype, name)), axis, keepdims=keepdims))
+
+    def extreme_of_numbers(
+        a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
+    ) -> Any:
+        found = extreme(masked(a, without_nan(a), losing_value(a.dtype, name)), axis, out, keepdims, initial, where)
+        if not dtypes.is_float(a.dtype) or initial is not None:
+            return found
         return ternary.where(reductions.any(a == a, axis, keepdims=keepdims), found, a.dtype.type("nan"))
 
-    return extreme
+    def place(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+        return find(a, axis, keepdims=keepdims)
+
+    def place_among_numbers(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
+        if dtypes.is_float(a.dtype):
+            check(
+                reductions.all(reductions.any(a == a, axis)), ArgumentError, f"nanarg{name}: All-NaN slice encountered"
+            )
+        return find(masked(a, without_nan(a), losing_value(a.dtype, name)), axis, keepdims=keepdims)
+
+    register(extreme, name, f"a{name}", method=True, fills_out=True)
+    register(extreme_of_numbers, f"nan{name}", fills_out=True)
+    register(place, f"arg{name}", method=True, fills_out=True)
+    register(place_among_numbers, f"nanarg{name}", fills_out=True)
 
 
-register(_ignoring_nan(reductions.max, -math.inf), "nanmax")
-register(_ignoring_nan(reductions.min, math.inf), "nanmin")
+_register_extreme("max", arithmetic.maximum)
+_register_extreme("min", arithmetic.minimum)
 
 
-def _norm(x: Any, ord: Any = None, axis: int | None = None, keepdims: bool = False) -> Any:
-    if ord not in (None, 1, 2, math.inf) or (ord is not None and not isinstance(axis, int) and x.ndim > 1):
-        raise TraceError("np.linalg.norm: inside a kernel it is a vector's, with ord 1, 2 or inf; give it one axis")
-    x = x if dtypes.is_float(x.dtype) else x.astype(dtypes.F64)
-    if ord in (None, 2):
-        return unary.sqrt(reductions.sum(x * x, axis, keepdims=keepdims))
-    return (reductions.sum if ord == 1 else reductions.max)(abs(x), axis, keepdims=keepdims)
+def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
+    return reductions.max(a, axis, keepdims=keepdims) - reductions.min(a, axis, keepdims=keepdims)
 
 
-register(_norm, "linalg.norm")
+register(ptp, "ptp", fills_out=True)
+
+
+@numpy_function
+def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return reductions.sum(a if a.dtype == dtypes.BOOL else a != 0, axis, keepdims=keepdims)

@@ -2,39 +2,38 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from eltc.base.dtypes import Array
 from eltc.base.errors import ArgumentError, ShapeError, TraceError
-from eltc.graph.cells import View
 from eltc.graph.lengths import NamedLength, as_size
-from eltc.graph.tracing import Tracer, as_tracer
+from eltc.graph.tracing import Tracer, as_tracer, shape_of
+from eltc.numpy import memory
+from eltc.numpy.memory import read_only, view_of
 from eltc.numpy.registry import array_method, function_and_method, numpy_function, register
 from eltc.ops import layout, shapes
 from eltc.ops.indexing import along
 from eltc.ops.layout import normalize_axes, normalize_axis
 
 
-def view_of(
-    x: Any, name: str, take: Callable[[Tracer], Tracer], put: Callable[[Tracer, Tracer], Tracer] | None = None
-) -> Tracer:
-    """Arguments are as in `View`, on tracers."""
-    view = View(name, lambda base: take(Tracer(base)).node, put and (lambda *nodes: put(*map(Tracer, nodes)).node))
-    return Tracer(as_tracer(x).cell.viewed(view))
-
-
 @numpy_function
 def transpose(a: Any, axes: Any = None) -> Any:
     order = layout.transpose(a, axes).node.attrs["axes"]
     back = np.argsort(order).tolist()
-    return view_of(a, "transpose", lambda x: layout.transpose(x, order), lambda _, new: layout.transpose(new, back))
+    take, put = (lambda x: layout.transpose(x, order)), (lambda _, new: layout.transpose(new, back))
+    return view_of(a, "transpose", take, put, lambda array: array.transpose(order))
 
 
 register(transpose, "permute_dims")
+register(lambda x: swapaxes(x, -1, -2), "matrix_transpose")
 
 
 @array_method("transpose")
@@ -57,42 +56,73 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Any:
     return transpose(a, [j if axis == i else i if axis == j else axis for axis in range(a.ndim)])
 
 
-def _check_order(name: str, order: str) -> None:
-    if order != "C":
-        raise TraceError(f"{name}: order={order!r} does not work inside a kernel; transpose first, and use C order")
+@numpy_function
+def rollaxis(a: Any, axis: int, start: int = 0) -> Any:
+    axis, place = normalize_axis("rollaxis", axis, a.ndim), start + a.ndim * (start < 0)
+    return moveaxis(a, axis, normalize_axis("rollaxis", place - (axis < place), a.ndim))
+
+
+def _order_of_elements(a: Tracer, order: Any) -> str:
+    order = memory.resolved_order(a, str(order or "C").upper())
+    if order == "K" and (a.ndim < 2 or memory.is_contiguous(a.cell, "C")):
+        return "C"
+    if order == "K" and memory.is_contiguous(a.cell, "F"):
+        return "F"
+    if order not in ("C", "F"):
+        raise TraceError(f'order={order!r} does not work on this array inside a kernel; give "C" or "F"')
+    return str(order)
 
 
 @numpy_function
-def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
-    _check_order("reshape", order)
-    return shapes.reshaped(a, shape) if copy else view_of(a, "reshape", lambda x: shapes.reshaped(x, shape))
+def reshape(a: Any, shape: Any, order: Any = "C", *, copy: bool | None = None) -> Any:
+    lengths = shapes.as_shape(shape.tolist() if isinstance(shape, Tracer) and shape.ndim else shape)
+    if _order_of_elements(a, order) == "F":
+        return transpose(reshape(transpose(a), lengths[::-1], copy=copy))
+    if copy:
+        return memory.in_order(shapes.reshaped(a, lengths), "C", copy=True)
+
+    def in_numpy(array: Array) -> Array:
+        return array.reshape(lengths, copy=False)
+
+    shares = functools.partial(memory.reshapes_in_place, a.cell, in_numpy)
+    if copy is not None and shares() is False:
+        raise ArgumentError("reshape: Unable to avoid creating a copy while reshaping.")
+    return _reshaped(a, lengths, in_numpy, shares)
+
+
+def _reshaped(a: Tracer, lengths: Any, in_numpy: Callable[[Array], Array], shares: Callable[[], bool | None]) -> Tracer:
+    take, put = (lambda x: shapes.reshaped(x, lengths)), (lambda base, new: shapes.reshaped(new, shape_of(base)))
+    result = view_of(a, "reshape", take, put, in_numpy, shares)
+    result.cell.order = "C"  # which counts if it is a copy
+    return result
 
 
 @array_method("reshape")
-def _reshape(a: Any, *shape: Any, order: str = "C") -> Any:
-    return reshape(a, shape[0] if len(shape) == 1 else shape, order)
+def _reshape(a: Any, *shape: Any, order: Any = "C", copy: bool | None = None) -> Any:
+    return reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
 
 
 @function_and_method
-def ravel(a: Any, order: str = "C") -> Any:
-    return reshape(a, -1, order)
+def ravel(a: Any, order: Any = "C") -> Any:
+    a = transpose(a) if _order_of_elements(a, order) == "F" else a
+    if a.ndim == 1:
+        return memory.in_order(a, "C", copy=None)
+    return _reshaped(a, -1, np.ravel, functools.partial(memory.is_contiguous, a.cell, "C"))
 
 
 @array_method("flatten")
-def _flatten(a: Any, order: str = "C") -> Any:
+def _flatten(a: Any, order: Any = "C") -> Any:
     return Tracer(ravel(a, order).node)
 
 
-@function_and_method
-def copy(a: Any, order: str = "K") -> Any:
-    return a.astype(a.dtype) if a.node.weak else Tracer(a.node)
-
-
 @array_method("view")
-def _view(a: Any, dtype: Any = None) -> Any:
+def _view(a: Any, dtype: Any = None, type: Any = np.ndarray) -> Any:
+    if type is not np.ndarray or (inspect.isclass(dtype) and issubclass(dtype, np.ndarray) and dtype is not type):
+        raise TraceError(".view: inside a kernel an array cannot become one of a subclass")
     if dtype is None or dtype is np.ndarray:
         return a[...]
-    return view_of(a, "view", lambda x: shapes.view(x, dtype), lambda base, new: shapes.view(new, base.dtype))
+    take, put = (lambda x: shapes.view(x, dtype)), (lambda base, new: shapes.view(new, base.dtype))
+    return view_of(a, "view", take, put, lambda array: array.view(dtype))
 
 
 @function_and_method
@@ -107,7 +137,7 @@ def squeeze(a: Any, axis: Any = None) -> Any:
 def expand_dims(a: Any, axis: Any) -> Any:
     ndim = a.ndim + (len(axis) if isinstance(axis, tuple | list) else 1)
     axes = normalize_axes("expand_dims", axis, ndim)
-    return a[tuple(None if each in axes else slice(None) for each in range(ndim))]
+    return a[*(None if each in axes else slice(None) for each in range(ndim)), ...]
 
 
 def at_least(ndim: int, a: Any) -> Any:
@@ -115,8 +145,18 @@ def at_least(ndim: int, a: Any) -> Any:
     return x[(None,) * (ndim - x.ndim)] if x.ndim < ndim else x
 
 
-register(lambda a: at_least(1, a), "atleast_1d")
-register(lambda a: at_least(2, a), "atleast_2d")
+def at_least_3d(a: Any) -> Any:
+    x = as_tracer(a)
+    return x if x.ndim > 2 else at_least(2, x)[..., None]
+
+
+def _for_each(function: Callable[[Any], Any]) -> Callable[..., Any]:
+    return lambda *arys: function(arys[0]) if len(arys) == 1 else tuple(map(function, arys))
+
+
+register(_for_each(functools.partial(at_least, 1)), "atleast_1d")
+register(_for_each(functools.partial(at_least, 2)), "atleast_2d")
+register(_for_each(at_least_3d), "atleast_3d")
 
 
 @numpy_function
@@ -130,11 +170,60 @@ register(lambda m: flip(m, 1), "fliplr")
 
 
 @numpy_function
-def broadcast_to(array: Any, shape: Any) -> Any:
-    def refuse(base: Tracer, new: Tracer) -> Tracer:
-        raise ArgumentError("broadcast_to: assignment destination is read-only; take a .copy() first")
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    first, second = normalize_axes("rot90", axes, m.ndim)
+    flipped = flip(m, [(), second, (first, second), first][operator.index(k) % 4])
+    return swapaxes(flipped, first, second) if k % 2 else flipped
 
-    return view_of(array, "broadcast", lambda x: shapes.broadcast_to(x, shape), refuse)
+
+@numpy_function
+def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Any:
+    lengths: Any = shapes.as_shape(shape)
+    take = functools.partial(shapes.broadcast_to, lengths=lengths)
+    return view_of(array, "broadcast", take, read_only("broadcast_to"), lambda base: np.broadcast_to(base, lengths))
+
+
+@numpy_function
+def broadcast_arrays(*args: Any) -> Any:
+    """A write to one of them reaches its operand, and is refused if that was stretched."""
+    operands = [Tracer(as_tracer(x).node) for x in args]
+
+    def stretched(x: Tracer) -> Any:
+        return functools.reduce(shapes.broadcast_like, operands, x if not x.node.weak else x.astype(x.dtype))
+
+    def put(base: Tracer, new: Tracer) -> Tracer:
+        if shape_of(base) != shape_of(new):
+            raise TraceError("broadcast_arrays: several of this array's elements share memory; take a .copy() first")
+        return new
+
+    def in_numpy(base: Array) -> Array:
+        shape: Any = np.broadcast_shapes(*map(shape_of, operands))  # type: ignore[arg-type]
+        return base if base.shape == shape else np.broadcast_to(base, shape)
+
+    return tuple(view_of(x, "broadcast", stretched, put, in_numpy) for x in args)
+
+
+def sliding_window_view(
+    x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
+) -> Any:
+    widths = [*map(operator.index, window_shape if np.iterable(window_shape) else [window_shape])]
+    given = range(x.ndim) if axis is None else axis if np.iterable(axis) else [axis]
+    axes = [normalize_axis("sliding_window_view", each, x.ndim) for each in given]
+    if len(widths) != len(axes) or min(widths, default=0) < 0:
+        raise ArgumentError("sliding_window_view: give one window length for each axis, and none that is negative")
+    if writeable:
+        raise TraceError("sliding_window_view: inside a kernel its windows cannot be written; leave writeable= out")
+
+    def take(base: Tracer) -> Any:
+        return functools.reduce(lambda y, each: shapes.windows(y, *each), zip(axes, widths), base)
+
+    def in_numpy(base: Array) -> Array:
+        return np.lib.stride_tricks.sliding_window_view(base, widths, axes)  # type: ignore[call-overload,no-any-return]
+
+    return view_of(x, "windows", take, read_only("sliding_window_view"), in_numpy)
+
+
+register(sliding_window_view, "lib.stride_tricks.sliding_window_view")
 
 
 @numpy_function
@@ -167,7 +256,7 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
 register(lambda ary, indices_or_sections: split(ary, indices_or_sections, min(ary.ndim - 1, 1)), "hsplit")
 register(lambda ary, indices_or_sections: split(ary, indices_or_sections, 0), "vsplit")
 register(lambda ary, indices_or_sections: split(ary, indices_or_sections, 2), "dsplit")
-register(lambda x, axis=0: tuple(moveaxis(x, axis, 0)), "unstack")
+register(lambda x, *, axis=0: tuple(moveaxis(x, axis, 0)), "unstack")
 register(lambda a: a.shape, "shape")
 register(lambda a: a.ndim, "ndim")
-register(lambda a, axis=None: a.size if axis is None else a.shape[axis], "size")
+register(lambda a, axis=None: math.prod(a.shape[each] for each in normalize_axes("size", axis, a.ndim)), "size")

@@ -7,7 +7,7 @@ from typing import Any
 from eltc.base import dtypes
 from eltc.base.errors import ArgumentError, ShapeError
 from eltc.graph.tracing import Tracer, as_tracer
-from eltc.numpy.registry import function_and_method, numpy_function
+from eltc.numpy.registry import filling_out, function_and_method, numpy_function
 from eltc.ops import gathering
 from eltc.ops.layout import normalize_axis
 
@@ -18,8 +18,8 @@ def _table(name: str, a: Any, axis: int | None) -> tuple[Tracer, int]:
     return table, normalize_axis(name, axis or 0, table.ndim)
 
 
-@function_and_method
-def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Any:
+@filling_out(method=True)
+def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Any:
     if mode not in ("raise", "clip", "wrap"):
         raise ArgumentError(f'take: mode is {mode!r}; accepted: "raise", "clip", "wrap"')
     table, axis = _table("take", a, axis)

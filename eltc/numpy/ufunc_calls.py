@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from eltc.base import dtypes
-from eltc.base.errors import DTypeError, NeedsValues, TraceError
+from eltc.base.errors import DTypeError, TraceError
 from eltc.graph.op import OPS
 from eltc.graph.tracing import FUNCTIONS, Tracer, as_tracer, labelled
+from eltc.numpy import special
+from eltc.numpy.known import on_known_values
 from eltc.numpy.refusals import refuse
-from eltc.numpy.registry import array_method
+from eltc.numpy.registry import writable
 from eltc.ops import arithmetic, ufuncs, unary
 from eltc.ops.activations import identity
 from eltc.ops.indexing import assign
@@ -23,8 +25,9 @@ from eltc.ops.ternary import where
 
 _REDUCTIONS = {
     **{"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"},
-    **{"logical_or": "any", "logical_and": "all"},
+    **{"logical_or": "any", "logical_and": "all", "fmax": "nanmax", "fmin": "nanmin"},
 }
+_PRODUCTS = ("matmul", "matvec", "vecdot", "vecmat")
 
 
 def _modf(x: Any) -> tuple[Any, Any]:
@@ -51,6 +54,7 @@ COMPOSED: dict[str, Callable[..., Any]] = {
     "float_power": _float_power,
     "frexp": lambda x: (ufuncs.fraction_of(x), ufuncs.exponent_of(x)),
     "modf": _modf,
+    **special.UFUNCS,
 }
 
 
@@ -59,21 +63,29 @@ def op_name(ufunc_name: str) -> str:
     return next((op.name for op in OPS.values() if ufunc_name in op.traits.ufunc_names), ufunc_name)
 
 
-@array_method("__array_ufunc__")
-def _call(_: Tracer, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
+def call(ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
     name, is_numpys = op_name(ufunc.__name__), getattr(np, ufunc.__name__, None) is ufunc
     if method == "reduce" and name in _REDUCTIONS:
-        return FUNCTIONS[_REDUCTIONS[name]](*operands, **{"axis": 0, **options})
+        options = {"axis": 0, **{key: x[0] if key == "out" else x for key, x in options.items()}}
+        return FUNCTIONS[_REDUCTIONS[name]](*operands, **options)
     if method == "outer":
         operands = as_tracer(operands[0])[..., *[None] * np.ndim(operands[1])], operands[1]
     elif method != "__call__":
-        refuse(f"np.{ufunc.__name__}.{method}", method)
+        return _on_constants(ufunc, method, operands, options, f"np.{ufunc.__name__}.{method}", method)
+    if name in _PRODUCTS:
+        return FUNCTIONS[name](*operands, **{key: x[0] if key == "out" else x for key, x in options.items()})
     if name not in OPS and name not in COMPOSED:
-        refuse(f"np.{name}" if is_numpys else f"the ufunc {name}", name)
+        shown = f"np.{name}" if is_numpys else f"the ufunc {name}"
+        return _on_constants(ufunc, "__call__", operands, options, shown, name)
     outs, mask = options.pop("out", [None] * ufunc.nout), options.pop("where", True)
     casting = options.pop("casting", "same_kind")
     if unknown := sorted(set(options) - {"dtype", "order", "subok"}):
         raise TraceError(f"{name}: {unknown[0]}= does not work inside a kernel; it takes out=, where= and dtype=")
+    if casting in ("no", "equiv", "safe"):  # raises NumPy's error for an operand that it would not convert
+        types = [as_tracer(x).node.operand_type for x in operands] + [None] * ufunc.nout
+        ufunc.resolve_dtypes(
+            tuple(types), signature=(*[None] * (ufunc.nargs - 1), options.get("dtype")), casting=casting
+        )
     if (dtype := options.get("dtype")) is not None and casting == "unsafe":
         operands = tuple(as_tracer(x).astype(dtype) for x in operands)
     if dtype is None and not is_numpys:  # SciPy's has its own types
@@ -82,17 +94,24 @@ def _call(_: Tracer, ufunc: np.ufunc, method: str, *operands: Any, **options: An
     with labelled(name):
         returned = (COMPOSED.get(name) or OPS[name].function)(*operands, **{"dtype": dtype} if dtype else {})
         results = [store(x, out, mask, casting) for x, out in zip(returned if ufunc.nout > 1 else [returned], outs)]
+    if options.get("order") in ("C", "F"):
+        results = [
+            x._in_order(options["order"], copy=True) if out is None and x.ndim else x for x, out in zip(results, outs)
+        ]
     return tuple(results) if ufunc.nout > 1 else results[0]
+
+
+def _on_constants(ufunc: np.ufunc, method: str, operands: Any, options: Any, shown: str, name: str) -> Any:
+    if method == "at" or "out" in options:  # which write
+        refuse(shown, name)
+    return on_known_values(getattr(ufunc, method), operands, options, lambda: refuse(shown, name))
 
 
 def store(result: Tracer, out: Any, mask: Any, casting: Any) -> Any:
     """Writes `result` into `out` where `mask` holds. Without `out`, where NumPy leaves any value, that is 0."""
     if out is None:
         return result if mask is True else where(mask, result, result.dtype.type(0))
-    if not isinstance(out, Tracer):
-        raise NeedsValues(
-            "a kernel cannot write to an array from outside it; start from np.zeros_like(x), or write y = y + x"
-        )
+    out = writable(out)
     if not np.can_cast(result.dtype, out.dtype, casting):
         raise DTypeError(f"cannot cast the result from {result.dtype} to {out.dtype} with casting rule {casting!r}")
     result = result if result.dtype == out.dtype and not result.node.weak else result.astype(out.dtype)

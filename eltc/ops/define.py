@@ -47,7 +47,14 @@ def composite(family: str, rule: Rule) -> Decorator:
     """Defines an op as a function of other ops. `rule` only documents the types that those accept."""
 
     def define(function: Callable[..., Any]) -> OpFunction:
-        return operation(family, rule)(tracing.labelled(function.__name__)(function))
+        @functools.wraps(function)
+        def with_a_new_result(*args: Any, **kwargs: Any) -> Any:
+            with tracing.labelled(function.__name__):
+                result = function(*args, **kwargs)
+            is_an_operand = any(result is each for each in (*args, *kwargs.values()))  # as in a sum over no axes
+            return tracing.Tracer(result.node) if is_an_operand else result
+
+        return operation(family, rule)(with_a_new_result)
 
     return define
 

@@ -12,9 +12,11 @@ from eltc.base import dtypes, symbolic
 from eltc.base.errors import ArgumentError, ShapeError, TraceError
 from eltc.base.inequalities import greatest, least
 from eltc.base.symbolic import Expr, Shape, Size
+from eltc.graph.call_context import Patch
 from eltc.graph.geometry import Attrs, Choice, Geometry, Index, Join, ShapeChecker, Sources, broadcast_index
 from eltc.graph.lengths import NamedLength, as_size
-from eltc.graph.op import Rule, Traits, Typing
+from eltc.graph.nodes import Node
+from eltc.graph.op import OPS, Rule, Traits, Typing
 from eltc.graph.tracing import apply
 from eltc.ops.define import operation
 from eltc.ops.layout import FAMILY
@@ -94,8 +96,8 @@ def _constant_index(item: Any) -> Size:
         return as_size(item)
     if isinstance(item, bool | np.bool_) or not isinstance(item, int | np.integer):
         raise TraceError(
-            f"an index or a slice's bound is {item!r}; accepted: a constant int, or a length from .shape; "
-            "name an index parameter in jit(static=...)"
+            f"an index or a slice's bound is {item!r}; accepted: an int, or a length from .shape; "
+            "a step must be known when the kernel is traced, so name its parameter in jit(static=...)"
         )
     return max(-(2**48), min(int(operator.index(item)), 2**48))  # past any array, and safe to multiply
 
@@ -122,6 +124,16 @@ def plain_key(key: Any, ndim: int) -> tuple[Any, ...]:
 def with_slices(key: Sequence[Any]) -> tuple[Any, ...]:
     """A node's key as NumPy takes it."""
     return tuple(slice(*item) if isinstance(item, list | tuple) else item for item in key)
+
+
+def key_of(node: Node) -> tuple[Any, ...] | None:
+    """The key, if the node is `x[key]`."""
+    return with_slices(node.attrs["key"]) if node.op is OPS["index"] else None
+
+
+def patch_of(node: Node) -> Patch | None:
+    """The assignment that gave the node, if one did."""
+    return Patch(node.inputs[0], with_slices(node.attrs["key"]), node.inputs[1]) if node.op is OPS["assign"] else None
 
 
 def along(axis: int, item: Any) -> tuple[Any, ...]:

@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from eltc.base.errors import ArgumentError, ShapeError
+from eltc.base.errors import ArgumentError, ShapeError, TraceError
 from eltc.base.symbolic import Shape
 from eltc.graph.geometry import Attrs, Geometry, Index, ShapeChecker, Sources
 from eltc.graph.op import Traits
-from eltc.graph.tracing import apply, as_tracer
+from eltc.graph.tracing import Tracer, apply, as_tracer
 from eltc.ops.define import Decorator, operation
 from eltc.ops.rules import UNCHANGED
 
@@ -19,7 +19,11 @@ FAMILY = "layout"
 
 
 def normalize_axis(op: str, axis: Any, ndim: int) -> int:
-    if not isinstance(axis, int | np.integer) or not -ndim <= axis < ndim:
+    if isinstance(axis, Tracer):
+        raise TraceError(f"{op}: the axis chooses the code; name its parameter in jit(static=...)")
+    if not isinstance(axis, int | np.integer):
+        raise ArgumentError(f"{op}: axis is {axis!r}; accepted: one int")
+    if not -ndim <= axis < ndim:
         raise ArgumentError(f"{op}: axis {axis!r} is out of bounds for array of dimension {ndim}")
     return int(axis) % ndim
 

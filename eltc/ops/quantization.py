@@ -102,7 +102,7 @@ def checked_type(op: str, what: str, given: OperandType, accepted: Sequence[DTyp
 
 
 def _typing(op: str, first: tuple[DType, DType], zero_point: OperandType, code: DType, result: DType) -> Typing:
-    """A zero point that is a number must fit the code. An array of them keeps its type, and is clamped."""
+    """A zero point that is a number must fit the code. An array of them keeps its type."""
     if code in dtypes.MINIFLOATS:
         checked_type(op, "zero_point", zero_point, (*dtypes.NUMBERS, code))
         return Typing((*first, F32), result, _FITS)
@@ -231,8 +231,7 @@ def _dequantize(
     axis: Any = None,
     block_size: Any = None,
 ) -> Any:
-    zero_point = _exact_zero_point(zero_point, quantization.zero_point_type(q.dtype))
-    scale, zero = (_spread(p, q, axis, block_size) for p in (scale, zero_point))
+    scale, zero = (_spread(p, q, axis, block_size) for p in (scale, zero_point.astype(F64)))
     return (q.astype(F64) - zero).astype(F32) * scale
 
 

@@ -25,6 +25,7 @@ from eltc.graph.geometry import (
     Sources,
     broadcast_index,
     flat_index,
+    replaced,
     unflattened,
 )
 from eltc.graph.lengths import as_size, quotient
@@ -236,6 +237,33 @@ def _in_blocks(x: Array, axis: int, size: int) -> Any:
 def blocks(x: Any, axis: int, size: int) -> Any:
     """Cuts an axis into two: blocks, and their elements. A short last block repeats its last element."""
     return apply("blocks", x, axis=axis, size=size)
+
+
+class _Windows(Geometry):
+    names_sizes = True
+
+    def ndim(self, ndims: Sequence[int], attrs: Attrs) -> int:
+        return ndims[0] + 1
+
+    def shape(self, shapes: Sequence[Shape], attrs: Attrs, check: ShapeChecker) -> Shape:
+        (shape,), axis, width = shapes, attrs["axis"], attrs["width"]
+        check.at_most(width, shape[axis], "window shape cannot be larger than input array shape")
+        return *replaced(shape, axis, shape[axis] - width + 1), width
+
+    def sources(self, index: Index, shapes: Sequence[Shape], attrs: Attrs) -> Sources:
+        return Sources([(0, replaced(index[:-1], attrs["axis"], index[attrs["axis"]] + index[-1]))])
+
+
+@operation(
+    FAMILY,
+    UNCHANGED,
+    reference=lambda x, axis, width: np.lib.stride_tricks.sliding_window_view(x, width, axis),
+    geometry=_Windows(),
+    traits=_MOVES,
+)
+def windows(x: Any, axis: int, width: int) -> Any:
+    """Each run of `width` neighbours along an axis, on a new last axis."""
+    return apply("windows", x, axis=axis, width=width)
 
 
 class _Size(Geometry):

@@ -53,20 +53,23 @@ def _saturating_add(a: Value, b: Value) -> Value:
     return select(((a ^ total) & (b ^ total)) < 0, (a >> 31) ^ (2**31 - 1), total)
 
 
-def zero_point_type(code: DType) -> DType:
-    """What `dequantize` clamps an array of zero points to. GPTQ's reach 16 for uint4, so narrow codes get more room."""
-    return dtypes.I16 if code in dtypes.SUB_BYTE else code
-
-
 def dequantize(q: Value, scale: Value, zero_point: Value) -> Value:
     """The float32 value of a code."""
     if q.dtype in dtypes.MINIFLOATS:
-        difference = widen(q) - cast(zero_point, F32)
-    else:
-        code, zero = convert(widen(q), I32), convert(clamp_integer(zero_point, zero_point_type(q.dtype)), I32)
-        if q.dtype == I32:  # the difference can need 33 bits, but its magnitude fits 32
-            magnitude = convert(bitcast(greater(code, zero) - lesser(code, zero), U32), F32)
-            difference = select(code < zero, -magnitude, magnitude)
-        else:
-            difference = convert(code - zero, F32)
-    return relaxable(difference * scale)
+        return relaxable((widen(q) - cast(zero_point, F32)) * scale)
+    return relaxable(_difference(convert(widen(q), I32), q.dtype, widen(zero_point)) * scale)
+
+
+def _difference(code: Value, code_type: DType, zero: Value) -> Value:
+    """code - zero, rounded once to float32. It is so for any zero point of up to 40 bits."""
+    if zero.dtype.itemsize < 4 and code_type != I32:
+        return convert(code - convert(zero, I32), F32)
+    if code_type == I32 and (zero.dtype.itemsize < 4 or zero.dtype == I32):
+        zero = convert(zero, I32)  # the difference can need 33 bits, but its magnitude fits 32
+        magnitude = convert(bitcast(greater(code, zero) - lesser(code, zero), U32), F32)
+        return select(code < zero, -magnitude, magnitude)
+    # The low 16 bits and the others are each exact in float32.
+    low, high = convert(zero & 0xFFFF, I32), convert(zero >> 16, F32)
+    if code_type == I32:
+        code, high = code & 0xFFFF, high - convert(code >> 16, F32)
+    return convert(code - low, F32) - high * 65536.0

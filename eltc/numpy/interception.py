@@ -1,0 +1,187 @@
+"""Stands in for what NumPy offers no hook for, such as `np.asarray(x)`, `np.float32(x)` and `np.sum([x, y], 0)`.
+
+While a function is traced, the numpy module gives that thread stand-ins for these, wherever the code is installed.
+A stand-in passes a call that has nothing traced in it straight on.
+"""
+
+from __future__ import annotations
+
+import dis
+import enum
+import functools
+import importlib
+import itertools
+import sys
+import traceback
+import types
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from eltc.base import dtypes
+from eltc.base.errors import is_eltcs
+from eltc.base.process import no_fork
+from eltc.graph.lengths import Length
+from eltc.graph.tracing import Tracer, as_tracer, is_traced, state
+from eltc.numpy.conversion import as_scalar_type
+from eltc.numpy.registry import FUNCTIONS, METHODS, as_from_numpy, name_of, writable
+
+_BLANK = {"empty", "full", "ones", "zeros"}
+_NEW = {*_BLANK, *(f"{name}_like" for name in _BLANK), "arange", "array", "copy", "eye", "identity", "linspace"}
+_CONVERSIONS = {"array", "asanyarray", "asarray", "asarray_chkfinite", "ascontiguousarray", "asfortranarray", "require"}
+# These are swapped even where they are not called on the spot. Code may ask of the others, as in `reduce is np.max`.
+_ALWAYS = {*_BLANK, *_CONVERSIONS}
+_SCALAR_TYPES = {dtype.type for dtype in dtypes.ALL}
+
+
+class NewArrays(enum.Enum):
+    """Which arrays from np.zeros and its kin are traced. Any other is a constant, on which all of NumPy works."""
+
+    OF_TRACED_VALUES = enum.auto()
+    OF_A_SHAPE = enum.auto()  # also those whose lengths come from an argument's
+    ALL = enum.auto()  # so that traced values can be stored in any of them
+
+
+_current: ContextVar[Interception | None] = ContextVar("interception", default=None)
+_users: set[Interception] = set()
+
+
+class Interception:
+    """Inside this block the numpy module gives stand-ins."""
+
+    def __init__(self, new_arrays: NewArrays):
+        self.new_arrays = new_arrays
+        self.has_traced_new_arrays = False  # that could have been constants
+
+    def __enter__(self) -> None:
+        self._token = _current.set(self)
+        with no_fork:
+            _users.add(self)
+            np.__class__ = _Intercepted
+
+    def __exit__(self, *error: object) -> None:
+        with no_fork:
+            _users.discard(self)
+            if not _users:
+                np.__class__ = types.ModuleType
+        _current.reset(self._token)
+
+    def new_array(self, name: str, make: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        """What a function that makes an array gives, where nothing traced is passed to it."""
+        is_blank = name in _BLANK and _comes_from_a_shape(args[0] if args else kwargs.get("shape"))
+        if is_blank and self.new_arrays is not NewArrays.OF_TRACED_VALUES:
+            self.has_traced_new_arrays = True
+            return FUNCTIONS[name](*args, **kwargs)
+        array = make(*args, **kwargs)
+        if self.new_arrays is not NewArrays.ALL or type(array) is not np.ndarray or array.dtype not in dtypes.ALL:
+            return array
+        self.has_traced_new_arrays = True
+        return FUNCTIONS[name](*args, **kwargs) if name.removesuffix("_like") in _BLANK else FUNCTIONS["array"](array)
+
+
+def _comes_from_a_shape(shape: Any) -> bool:
+    plain = state.call.plain_lengths if state.call else ()
+    lengths = shape if isinstance(shape, tuple | list) else [shape]
+    return any(isinstance(length, Length) or (type(length) is int and length in plain) for length in lengths)
+
+
+@functools.cache
+def function_stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
+    name = name_of(function)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not state.active or (current := _current.get()) is None:
+            return function(*args, **kwargs)
+        if not is_traced(given := [*args, *kwargs.values()]):
+            return current.new_array(name, function, args, kwargs) if name in _NEW else function(*args, **kwargs)
+        if name not in FUNCTIONS or (name not in _CONVERSIONS and any(map(_has_its_own_hook, given))):
+            return function(*args, **kwargs)
+        return as_from_numpy(FUNCTIONS[name](*args, **kwargs))
+
+    return call
+
+
+def _has_its_own_hook(value: Any) -> bool:
+    return not isinstance(value, Tracer | np.ndarray) and hasattr(type(value), "__array_function__")
+
+
+def is_numpys_function(value: Any) -> bool:
+    """Whether it is a function of one of NumPy's modules, and no ufunc, class or method."""
+    if type(value) not in (types.FunctionType, types.BuiltinFunctionType, type(np.sum)):
+        return False
+    module = sys.modules.get(value.__module__) if str(value.__module__).partition(".")[0] == "numpy" else None
+    return module is not None and vars(module).get(value.__name__) is value
+
+
+def is_scalar_type(value: Any) -> bool:
+    return type(value) is type and value in _SCALAR_TYPES
+
+
+class ScalarType:
+    """Such as np.float32, which NumPy code also calls on arrays. NumPy takes it for a type by its `dtype`."""
+
+    def __init__(self, kind: type[np.generic]):
+        self.dtype = np.dtype(kind)
+
+    def __call__(self, *args: Any) -> Any:
+        return as_scalar_type(args[0], self.dtype) if is_traced(args) else self.dtype.type(*args)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.dtype.type, name)
+
+    def __instancecheck__(self, value: Any) -> bool:
+        return isinstance(value, self.dtype.type)
+
+    def __subclasscheck__(self, kind: type) -> bool:
+        return issubclass(kind, self.dtype.type)
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self.dtype == other)
+
+    def __hash__(self) -> int:
+        return hash(self.dtype.type)
+
+
+def call_ufunc(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a ufunc or one of its methods, which would not look into a list, as in `np.maximum.reduce([x, y])`."""
+    return function(*(as_tracer(x) if isinstance(x, tuple | list) and is_traced(x) else x for x in args), **kwargs)
+
+
+def call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a method of a constant, such as `table.take(i)`."""
+    if name in METHODS and is_traced([*args, *kwargs.values()]):
+        return METHODS[name](writable(array) if name == "fill" else as_tracer(array), *args, **kwargs)
+    return getattr(np.ndarray, name)(array, *args, **kwargs)
+
+
+@functools.lru_cache(1024)
+def _callees(code: types.CodeType) -> frozenset[int]:
+    """The offsets of the instructions whose text starts where that of a call does."""
+    starts = [(step, step.positions and step.positions[::2]) for step in dis.get_instructions(code)]
+    calls = {start for step, start in starts if step.opname.startswith("CALL") and start and None not in start}
+    return frozenset(step.offset for step, start in starts if start in calls)
+
+
+def _is_in_traced_code(frame: types.FrameType) -> bool:
+    """Neither eltc's own code, nor an import, which could keep a stand-in for good."""
+    frames = (each for each, _ in traceback.walk_stack(frame))
+    outside = [*itertools.takewhile(lambda each: not is_eltcs(each), frames)]
+    return bool(outside) and not any("<frozen importlib" in each.f_code.co_filename for each in outside)
+
+
+class _Intercepted(types.ModuleType):
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        if state.active and (name in FUNCTIONS or name in _NEW or is_scalar_type(value)):
+            frame = sys._getframe(1)
+            if _is_in_traced_code(frame) and (name in _ALWAYS or frame.f_lasti in _callees(frame.f_code)):
+                if is_scalar_type(value):
+                    return ScalarType(value)
+                return value if isinstance(value, np.ufunc) else function_stand_in(value)
+        return value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, ("numpy",)
