@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from benchmarks import cliffs, fast_forms, idle, scaling
+from benchmarks import cliffs, fast_forms, idle, lengths, scaling
 from benchmarks.comparison import Grid, grouped, over_fastest_peer, ratio, size_label
 from benchmarks.jobs.workloads import LAYERS
 from benchmarks.records import Measurement
@@ -213,6 +213,17 @@ def _cliffs(records: Sequence[Measurement]) -> Iterator[Ratios]:
     yield "Time per element over the friendly neighbour's", costs, 2, False
 
 
+def _lengths(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    for record in records:
+        if record.workload in (lengths.NEW, lengths.ROUND):
+            times = {runner: seconds * 1e6 for runner, seconds in record.seconds.items() if runner != "numpy"}
+            yield f"x*2 + 1, {record.workload}: µs for a call", times, 20, False
+    costs = {_label(record): ratio(record, lengths.IN_A_RANGE, lengths.BY_ITSELF) for record in records}
+    yield "A length in a range: time over the same length's by itself", costs, _SAME_CODE_NOISE, False
+    counts = {f"{record.workload}, {way}": count for record in records for way, count in record.counts.items()}
+    yield "Compiles for twenty neighbouring shapes", counts, 3, False
+
+
 def _startup(records: Sequence[Measurement]) -> Iterator[Ratios]:
     for over, under, limit in (
         ("first call", "bare iree-compile", 1.5),
@@ -237,6 +248,7 @@ _JUDGES = {
     "scales": _scales,
     "basics": _basics,
     "cliffs": _cliffs,
+    "lengths": _lengths,
     "startup": _startup,
 }
 

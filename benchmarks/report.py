@@ -47,6 +47,12 @@ def _counts(records: Sequence[Measurement]) -> str:
     return table(["quantized op", *forms], rows)
 
 
+def _lengths(records: Sequence[Measurement]) -> list[str]:
+    times = ([r.workload, f"{r.size:,}", way, microseconds(v)] for r in records for way, v in r.seconds.items())
+    counts = ([r.workload, way, str(count)] for r in records for way, count in r.counts.items())
+    return [table(["call", "elements", "way", "µs"], times), table(["program", "twenty shapes", "compiles"], counts)]
+
+
 def _times(records: Sequence[Measurement]) -> str:
     first = {name: i for i, name in enumerate(dict.fromkeys(record.workload for record in records))}
     rows = [
@@ -70,6 +76,8 @@ def _times(records: Sequence[Measurement]) -> str:
 def _section(section: str, setting: str, records: Sequence[Measurement]) -> list[str]:
     if section == "scales":
         return ["## Scales: the arithmetic that each calibrated set gets", _counts(records)]
+    if section == "lengths":
+        return [f"## Lengths: {setting}", *_lengths(records)]
     if section in ("startup", "idle"):
         return [f"## {section.capitalize()}: {setting}", _steps(records)]
     return [f"## {section.capitalize()}: {setting} (µs for the median call)", _times(records)]

@@ -5,7 +5,19 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from benchmarks import alignment, cliffs, fast_forms, idle, measure, overhead, runners, scaling, startup, torch_operator
+from benchmarks import (
+    alignment,
+    cliffs,
+    fast_forms,
+    idle,
+    lengths,
+    measure,
+    overhead,
+    runners,
+    scaling,
+    startup,
+    torch_operator,
+)
 from benchmarks.jobs.workloads import JOBS
 from benchmarks.records import Measurement, Settings
 from benchmarks.runners.case import Case
@@ -78,6 +90,7 @@ SECTIONS: dict[str, Callable[[Settings, int], Iterator[Measurement]]] = {
     "scales": fast_forms.run,
     "basics": _basics,
     "cliffs": cliffs.run,
+    "lengths": lengths.run,
     "startup": startup.run,
 }
-FOR_ONE_THREAD_COUNT = ("scales", "startup")  # the count makes no difference to them
+FOR_ONE_THREAD_COUNT = ("scales", "lengths", "startup")  # the count makes no difference to them

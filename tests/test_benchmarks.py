@@ -65,6 +65,13 @@ def test_the_sections_on_calls_and_threads_give_their_bars(run_module, tmp_path)
 
 
 @pytest.mark.exhaustive
+def test_the_section_on_lengths_gives_its_bars(run_module, tmp_path):
+    run_module("benchmarks", "--sections", "lengths", "-t", "1", "--rounds", "1", "-o", tmp_path)
+    judged = "\n".join(bar["name"] for bar in json.loads((tmp_path / "results.json").read_text())["bars"])
+    assert all(words in judged for words in ("a new length", "going round", "in a range", "twenty neighbouring"))
+
+
+@pytest.mark.exhaustive
 def test_jobs_and_the_other_ways_to_call_give_their_bars(run_module, tmp_path):
     pytest.importorskip("torch")
     flags = ["-w", "add,softmax", "-s", "32K", "-t", "1", "-r", "eltc,eltc-dynamic,eltc-c,numpy,torch", "--rounds", "1"]
