@@ -127,7 +127,7 @@ def test_a_missing_vulkan_device_is_an_error_not_a_fallback(monkeypatch):
     kernel = eltc.jit(lambda x: -x, target="vulkan")
     with pytest.raises(eltc.DeviceError, match=r"no Vulkan device.*mesa-vulkan-drivers"):
         kernel(A)
-    assert "linalg.generic" in kernel.mlir(A)
+    assert "vulkan-spirv" in kernel.mlir(A)
 
 
 def _grow(x):

@@ -56,8 +56,8 @@ def test_a_users_own_file(tmp_path, data):
 def test_a_users_own_file_runs(tmp_path, vulkan):
     (path := tmp_path / "small.toml").write_text("[vulkan]\nworkgroup_size = 32\nmax_bindings = 8\n")
     check(eltc.add_n, *operands([dtypes.I32] * 12), target=str(path))
-    with pytest.raises(eltc.TargetError, match="negative needs int8, but target small lacks int8"):
-        eltc.negative(np.zeros(3, "i1"), target=path)
+    with pytest.raises(eltc.TargetError, match="negative needs int64, but target small lacks int64"):
+        eltc.negative(np.zeros(3, "i8"), target=path)
 
 
 @pytest.mark.parametrize(

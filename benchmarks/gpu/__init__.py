@@ -1,1 +1,1 @@
-"""The Vulkan check and benchmark. Only `build` may import what needs the compiler."""
+"""The Vulkan check and benchmark. Only `build` and `count` may import what needs the compiler."""

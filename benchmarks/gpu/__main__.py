@@ -2,6 +2,8 @@
 
 `build` needs the compiler and no GPU. `check` and `bench` need its folder, this checkout, numpy, ml_dtypes
 and iree-base-runtime. `bench` also times PyTorch if that is installed and has a CUDA device.
+
+`count` stands alone, and needs no GPU: it has Mesa's driver for AMD compile the shaders, and counts their instructions.
 """
 
 from __future__ import annotations
@@ -24,6 +26,10 @@ def _arguments() -> argparse.Namespace:
     building = steps.add_parser("build", help="compile the artifacts")
     checking = steps.add_parser("check", help="compare every op on every type with NumPy")
     timing = steps.add_parser("bench", help="time the workloads on resident arrays")
+    counting = steps.add_parser("count", help="count dispatches, bytes and AMD's instructions, without a GPU")
+    counting.add_argument("-t", "--target", default="vulkan-amd", help="a Vulkan target; default: vulkan-amd")
+    counting.add_argument("--family", default="navi21", help="such as navi31 or vega10; default: navi21")
+    counting.add_argument("-w", "--workloads", type=lambda text: text.split(","), help="default: all")
     for step in (building, checking, timing):
         step.add_argument("folder", type=Path, nargs="?", default=Path("build/gpu"), help="default: build/gpu")
     building.add_argument("-t", "--target", default="vulkan", help="a Vulkan target; default: vulkan")
@@ -40,6 +46,10 @@ def _arguments() -> argparse.Namespace:
 
 
 def _run(given: argparse.Namespace) -> bool:
+    if given.step == "count":
+        from benchmarks.gpu import count
+
+        return count.run(given.target, given.family, given.workloads)
     if given.step == "build":
         from benchmarks.gpu.build import build
 

@@ -13,6 +13,7 @@ from eltc.api.function import KernelFunction
 from eltc.base.errors import needs_compiler
 from eltc.base.foreign import front_end_for
 from eltc.base.process import Cache
+from eltc.runtime.device_array import on_host
 from eltc.runtime.launcher import WarmCallable
 
 if TYPE_CHECKING:
@@ -82,9 +83,8 @@ class _Variants:
 
     def _snapshot(self, values: Sequence[Any]) -> Hashable:
         """Equal only for values with the same bits, which 0.0 and -0.0 do not have."""
-        return tuple(
-            x.tobytes() if type(x) is np.ndarray else x or str(x) for x in map(values.__getitem__, self._watched)
-        )
+        watched = map(on_host, map(values.__getitem__, self._watched))
+        return tuple(x.tobytes() if type(x) is np.ndarray else x or str(x) for x in watched)
 
     def choose(self, values: Sequence[Any], outs: Sequence[Any]) -> tuple[Prepared, bool]:
         """What runs these values now, and whether the launcher may take over for them."""

@@ -16,12 +16,13 @@ from eltc.backends import targets
 from eltc.base import symbolic
 from eltc.base.errors import TargetError
 from eltc.base.layout import Layout
+from eltc.base.limits import MAX_KNOWN_ELEMENTS
 from eltc.compiler.pipeline import compile_all, lower
 from eltc.lowering.backend import Backend
-from eltc.lowering.forms.request import MAX_KNOWN_ELEMENTS, Request, ResultLayout
+from eltc.lowering.forms.request import Request, ResultLayout
 from eltc.runtime.arrays import OperandAccess
 from eltc.runtime.device import Device
-from eltc.runtime.device_array import resident_device
+from eltc.runtime.device_array import on_host, resident_device
 from eltc.runtime.outs import check_outs, layout_for
 from eltc.runtime.plan import LaunchPlan
 
@@ -40,7 +41,7 @@ class Specialization:
         ]
         small = {
             node: x
-            for node, x in zip(graph.arguments, operands)
+            for node, x in zip(graph.arguments, map(on_host, operands))
             if use_values and (node.number or (isinstance(x, np.ndarray) and x.size <= MAX_KNOWN_ELEMENTS))
         }
         layouts = [access.layout for access in self.accesses]

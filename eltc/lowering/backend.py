@@ -53,9 +53,16 @@ class Backend(ABC):
 
     kind: ClassVar[str]  # as `Device.kind`; also the folder of its templates
     index_type: ClassVar[DType]  # for addresses that a body computes
-    max_size_symbols: ClassVar[int]  # of a call's dispatch, each of which is passed as a constant
     name: str  # the target's
-    costs: Costs
+
+    @property
+    @abstractmethod
+    def costs(self) -> Costs: ...
+
+    @property
+    @abstractmethod
+    def max_size_symbols(self) -> int:
+        """Of a call's dispatch, each of which is passed as a constant."""
 
     @property
     @abstractmethod

@@ -15,6 +15,8 @@ from eltc.runtime.device import Device
 
 
 class DeviceMemory(Protocol):
+    known: Array | None  # the values of a small array that came from the host, until a kernel writes to it
+
     @property
     def device(self) -> Device: ...
 
@@ -89,4 +91,9 @@ def fingerprint(array: Array | DeviceArray | None) -> Hashable:
     """All about an array that a prepared call depends on."""
     if isinstance(array, np.ndarray):
         return array.dtype, array.shape, array.strides, array.flags.num
-    return None if array is None else (array._dtype, array._shape, array._memory.device)
+    return None if array is None else (array._dtype, array._shape, array._memory.device, array._memory.known is None)
+
+
+def on_host(value: Any) -> Any:
+    """`value`, or for a device array its values if those are known without waiting for the device."""
+    return value._memory.known if type(value) is DeviceArray and value._memory.known is not None else value

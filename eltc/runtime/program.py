@@ -30,6 +30,7 @@ class Program:
         self._archive, self._bytecode = archive, bytecode or (lambda: archive)
         self._modules: Cache[None, Any] = Cache(1)
         self._idle_contexts: Cache[Any, list[Any]] = Cache(16)  # by device; a context runs one call at a time
+        self._serial_contexts: Cache[Any, Any] = Cache(16)
         self._libraries: Mapping[str, launcher.native.Library] | None = None
         if bytecode is None:
             self._module()
@@ -56,6 +57,15 @@ class Program:
         with inside_iree:
             context.invoke(self._module().lookup_function(entry_name(name)), arguments, _NO_RESULTS)
         idle.append(context)
+
+    def serial_context(self, device: Any) -> Any:
+        """The one context that `invoker` uses. Raises RuntimeError if the device cannot load the code."""
+        return self._serial_contexts.make(device, lambda: self._new_context(device))
+
+    def invoker(self, name: str, device: Any) -> Callable[[Any], None]:
+        """As `invoke`, for a caller that makes one call at a time on this device, and is `inside_iree` for it."""
+        context, function = self.serial_context(device), self._module().lookup_function(entry_name(name))
+        return lambda arguments: context.invoke(function, arguments, _NO_RESULTS)
 
     def libraries(self) -> Mapping[str, launcher.native.Library]:
         """The CPU code, loaded by the launcher, for each dispatch's name. Raises ValueError if it cannot load."""

@@ -7,6 +7,8 @@ which is exact on any device as long as the estimate is within 8 ULP.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from eltc.base import dtypes
@@ -20,9 +22,14 @@ from eltc.scalar.values import (
     copy_sign,
     equal,
     fabs,
+    floor,
+    greater,
     is_finite,
+    is_nan,
+    lesser,
+    mad,
     not_equal,
-    rint,
+    rarely,
     select,
     two_sum,
 )
@@ -47,32 +54,113 @@ def _split(x: Value) -> tuple[Value, Value, Value]:
 
 
 def _nearest_integer(x: Value) -> Value:
-    return convert(rint(x), dtypes.signed_like(x.dtype))
+    return convert(floor(x + 0.5), dtypes.signed_like(x.dtype))
 
 
-def divide(a: Value, b: Value) -> Value:
-    dtype = a.dtype
+def _power_of_two(exponent: Value, dtype: DType) -> Value:
     mantissa, bias = _layout(dtype)
-    (a_exponent, top, a_normal), (b_exponent, bottom, b_normal) = _split(a), _split(b)
-    smaller = top < bottom
-    top = select(smaller, top + top, top)
+    return bitcast(exponent + bias << mantissa, dtype)
+
+
+def _exponent_bits(x: Value) -> Value:
+    return bits(x) & bits(const(np.inf, x.dtype))
+
+
+def _signed_power(x: Value) -> Value:
+    """The bits of `x` without its mantissa."""
+    return bits(x) & bits(const(-np.inf, x.dtype))
+
+
+def _inverse_power(x: Value) -> Value:
+    """2 over the signed power of two of `x`. It is infinite for zero or a subnormal, and 0 if `x` is not finite."""
+    return bitcast(bits(const(np.inf, x.dtype)) - _signed_power(x), x.dtype)
+
+
+def _with_exponent(x: Value, exponent: int) -> Value:
+    """The significand of `x`, times 2 to this power."""
+    mantissa, bias = _layout(x.dtype)
+    return bitcast(bits(x) & (1 << mantissa) - 1 | bias + exponent << mantissa, x.dtype)
+
+
+def _lifted(x: Value) -> tuple[Value, Value]:
+    """`x` times an even power of two that makes a subnormal normal, and that exponent. It needs subnormals kept."""
+    lift = select(equal(_exponent_bits(x), 0), 16 * x.dtype.itemsize, const(0, bits(x).dtype))
+    return x * _power_of_two(lift, x.dtype), lift
+
+
+def _odd_quotient(a: Value, b: Value) -> Value:
+    """The ratio of the significands as an integer with three more fraction bits than they have, rounded to odd."""
+    dtype, (mantissa, _), bottom = a.dtype, _layout(a.dtype), _split(b)[1]
     inverse = _estimate("div", const(1, dtype), convert(bottom, dtype))
-    quotient = _nearest_integer(convert(top, dtype) * inverse * 2.0**mantissa)
-    quotient = quotient + _nearest_integer(convert((top << mantissa) - quotient * bottom, dtype) * inverse)
-    twice_rest = ((top << mantissa) - quotient * bottom) << 1  # never a tie, so strict comparisons do
-    quotient = quotient + convert(twice_rest > bottom, top.dtype) - convert(twice_rest < -bottom, top.dtype)
-    exponent = a_exponent - b_exponent + bias - convert(smaller, top.dtype)
-    # The leading bit of the quotient adds one to the exponent, and rounding up may carry into it.
-    magnitude = bitcast((exponent - 1 << mantissa) + quotient, dtype)
-    magnitude = select(exponent > 2 * bias, np.inf, select(exponent < 1, 0, magnitude))
-    # With a zero, an infinity or a NaN, the quotient is a product with the reciprocal's stand-in.
-    stand_in = select(b_normal, const(1, dtype), select(equal(b_exponent, 0), np.inf, const(0, dtype)))
-    special = select(equal(a_exponent, 0), 0, fabs(a)) * select(not_equal(b, b), b, stand_in)
-    return copy_sign(select(a_normal & b_normal, magnitude, special), bitcast(bits(a) ^ bits(b), dtype))
+    quotient = convert(_with_exponent(a, 2 * mantissa + 2) * inverse, bottom.dtype)
+    top, rounder = bits(a) << mantissa + 2, const(1.5 * 2.0**mantissa, dtype)
+    correction = bits(mad(convert(top - quotient * bottom, dtype), inverse, rounder))
+    quotient += correction + const(-rounder.immediate, bottom.dtype)
+    return (quotient << 1) + lesser(greater(top - quotient * bottom, -1), 1)
 
 
-def square_root(x: Value) -> Value:
+def divide(a: Value, b: Value, *, subnormals: bool = False) -> Value:
+    """Without `subnormals`, those count as zero, as operands and as results."""
+    quotient, underflows = _flushed_quotient(a, b)
+    if not subnormals:
+        return quotient
+    is_rare = equal(_exponent_bits(b), 0) | ((underflows | equal(_exponent_bits(a), 0)) & not_equal(a, 0))
+    return rarely(is_rare, [_gradual_quotient(a, b)], [quotient])[0]
+
+
+def _flushed_quotient(a: Value, b: Value) -> tuple[Value, Value]:
+    """a / b, and whether it underflows. The operands' powers of two bring their zeros and infinities with them."""
+    dtype, (mantissa, bias) = a.dtype, _layout(a.dtype)
+    ratio, power = convert(_odd_quotient(a, b), dtype), bitcast(_signed_power(a), dtype)
+    inverse = _inverse_power(b)
+    underflows = fabs(ratio * (power * inverse)) < 2.0 ** (mantissa + 5 - bias)
+    unit = select(is_nan(a) | is_nan(b), np.nan, select(underflows, 0, const(2.0 ** -(mantissa + 4), dtype)))
+    is_large = fabs(power) > 1  # the larger factor comes first, so that only the last product can leave the range
+    return ratio * unit * select(is_large, power, inverse) * select(is_large, inverse, power), underflows
+
+
+def _gradual_quotient(a: Value, b: Value) -> Value:
+    """a / b for any operands, on a device that keeps subnormals."""
+    dtype, (mantissa, bias) = a.dtype, _layout(a.dtype)
+    (a, a_lift), (b, b_lift) = _lifted(a), _lifted(b)
+    (a_exponent, _, a_normal), (b_exponent, _, b_normal) = _split(a), _split(b)
+    odd, exponent = _odd_quotient(a, b), a_exponent - a_lift - b_exponent + b_lift
+    shift = lesser(greater(4 - bias - exponent, 1), mantissa + 6)  # to units of the least subnormal
+    units = odd + (1 << shift - 1) - 1 + (odd >> shift & 1) >> shift
+    half = lesser(exponent, bias + 2) - (mantissa + 3) >> 1
+    rest = lesser(exponent, bias + 2) - (mantissa + 3) - half
+    normal = convert(odd, dtype) * _power_of_two(half, dtype) * _power_of_two(rest, dtype)
+    size = select(odd >> shift < 1 << mantissa, bitcast(units, dtype), normal)
+    return select(a_normal & b_normal, copy_sign(size, bitcast(bits(a) ^ bits(b), dtype)), _flushed_quotient(a, b)[0])
+
+
+def quotient_for_rounding(x: Value, scale: Value, limit: Callable[[Value, Value], Value], *, subnormals: bool) -> Value:
+    """A float32 that rounds to the same integer as the rounded x / scale, where that is at most 256 in size.
+
+    Only a quotient next to a half is in doubt. So this adds to the nearest multiple of a half its exact remainder,
+    divided roughly: the sum rounds back to that multiple just if the true quotient does. `limit` takes a dividend and
+    its divisor, and keeps the quotient in range. All that the scale alone decides is computed once.
+    """
+    if subnormals:
+        scale, lift = _lifted(scale)
+        x = x * _power_of_two(lift, F32)
+    divisor = _with_exponent(scale, 1)
+    x = limit(x * _inverse_power(scale), divisor)
+    rounder = 1.5 * 2.0**22
+    halves = mad(x, _estimate("div", const(1, F32), divisor), rounder) - rounder
+    high = bitcast(bits(divisor) & -(1 << 12), F32)  # both parts multiply exactly, fused or not
+    remainder = mad(halves, high - divisor, mad(halves, -high, x))
+    # The remainders that matter differ in the divisor's top 8 bits. Midway between two, a rough quotient sides rightly.
+    midway = bitcast(bits(divisor) & -(1 << 15) | 1 << 14, F32)
+    return mad(remainder, _estimate("div", const(1, F32), midway), halves)
+
+
+def square_root(x: Value, *, subnormals: bool = False) -> Value:
+    """Without `subnormals`, those count as zero."""
     dtype = x.dtype
+    if subnormals:
+        lifted, lift = _lifted(x)
+        return square_root(lifted) * _power_of_two(-(lift >> 1), dtype)
     mantissa, bias = _layout(dtype)
     exponent, significand, normal = _split(x)
     significand = select(equal(exponent & 1, 0), significand + significand, significand)
@@ -86,17 +174,16 @@ def square_root(x: Value) -> Value:
     return select(equal(exponent, 0), copy_sign(0, x), select(x < 0, np.nan, select(normal, result, x)))
 
 
-def product_error(a: Value, b: Value, product: Value) -> Value:
-    """Dekker's method: halves of the operands multiply exactly."""
-    splitter = 2.0 ** (_layout(a.dtype)[0] // 2 + 1) + 1
+def product_error(a: Value, b: Value, product: Value, mad: Callable[[Value, Value, Value], Value] = mad) -> Value:
+    """Dekker's method: halves of the operands multiply exactly, whether or not that is fused."""
+    dropped = _layout(a.dtype)[0] // 2 + 1
 
     def halves(x: Value) -> tuple[Value, Value]:
-        scaled = x * splitter
-        high = scaled - (scaled - x)
+        high = bitcast(bits(x) + (1 << dropped - 1) & -(1 << dropped), x.dtype)
         return high, x - high
 
     (a_high, a_low), (b_high, b_low) = halves(a), halves(b)
-    return ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+    return mad(a_low, b_low, mad(a_low, b_high, mad(a_high, b_low, mad(a_high, b_high, -product))))
 
 
 def sum_rounded_to_odd(a: Value, b: Value) -> Value:

@@ -68,6 +68,10 @@ class Ranges:
                 known[x] = found if found is not None and found.within(whole) else whole  # an integer may wrap
         return known[value]
 
+    def assume(self, value: Value, known: Range) -> None:
+        """For a value that stands in for another, whose range is known."""
+        self._known[value] = known
+
     def _infer(self, x: Value, args: list[Range]) -> Range | None:
         is_float = x.dtype in (F32, F64)
         if not (is_float or x.dtype == BOOL or x.dtype in dtypes.INTEGERS):

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from eltc.backends.vulkan.legalize import legalize
-from eltc.backends.vulkan.schedule import split_and_schedule
+from eltc.backends.vulkan import costs
+from eltc.backends.vulkan.generic_schedule import generic_schedule
+from eltc.backends.vulkan.grouping import group_rows, is_row_reduction
+from eltc.backends.vulkan.legalize import legalize_generic
+from eltc.backends.vulkan.schedule import schedule_rows, schedule_tiles
+from eltc.backends.vulkan.shader.emit import ShaderCode, emit_shader
 from eltc.backends.vulkan.target import Vulkan
 from eltc.base import dtypes
 from eltc.base.dtypes import DType
+from eltc.base.layout import Layout
 from eltc.base.symbolic import Shape
-from eltc.lowering.backend import Backend, Costs
+from eltc.lowering.backend import Backend, Costs, ReducedAxis, ReductionMethod
 from eltc.lowering.emit.generic import emit_generic
-from eltc.lowering.forms.dispatches import Dispatch, Fused, Generic
+from eltc.lowering.forms.dispatches import Dispatch, Fused, Generic, Schedule
 from eltc.lowering.forms.mlir import DispatchCode, Executable
-from eltc.lowering.forms.nests import LoopNest
+from eltc.lowering.forms.nests import Group, LoopNest
 from eltc.lowering.forms.steps import Stage
 from eltc.runtime.device import Device
 from eltc.runtime.manifest import Requirements
@@ -24,19 +30,25 @@ from eltc.runtime.vulkan.gpu import VulkanDevice
 from eltc.scalar.machine import Abilities
 from eltc.scalar.values import Value
 
-# By a roofline, a GPU has 10 to 16 instructions for each byte moved, and a dispatch takes some microseconds.
-_COSTS = Costs(near_byte=24, far_byte=96, nest=2e7, spare_ops=8, hoisted_lanes=0, row_elements=0, cache_bytes=0)
-
 
 @dataclass(frozen=True)
 class VulkanBackend(Backend):
     name: str
     gpu: Vulkan
-    costs: Costs = _COSTS
+    shader_template: bool = field(default_factory=lambda: os.environ.get("ELTC_VECTOR_TEMPLATE") != "0")
+    unrolls: bool = True  # which keeps a row in registers, and takes a software driver seconds to compile
 
     kind = VulkanDevice.kind
     index_type = dtypes.I32
-    max_size_symbols = 12  # Vulkan promises 32 words of push constants, and a size may be passed as an extent too
+
+    @property
+    def max_size_symbols(self) -> int:
+        """Vulkan promises 32 words of push constants. A `linalg.generic` may pass a size as an extent too."""
+        return 31 if self.shader_template else 12
+
+    @property
+    def costs(self) -> Costs:
+        return costs.SHADER_COSTS if self.shader_template else costs.GENERIC_COSTS
 
     @property
     def max_bindings(self) -> int:
@@ -52,27 +64,45 @@ class VulkanBackend(Backend):
 
     @property
     def abilities(self) -> Abilities:
-        """A branch would keep IREE from loading vectors, and a GPU's arithmetic is cheaper than its look-ups."""
-        return Abilities(integer_lanes=(dtypes.I32,))
+        if not self.shader_template:
+            return Abilities(integer_lanes=(dtypes.I32,))
+        return Abilities(
+            has_byte_primitives=True, integer_lanes=(dtypes.I32,), lookup_weights=(costs.LOOKUP_WEIGHT,) * 2
+        )
 
     def features_for(self, dtype: DType) -> set[str]:
-        """Halves and narrower floats are integers in a shader, and float64 is guarded with integer ops."""
-        if dtype == dtypes.F64:
-            return {"float64", "int64"}
-        return set() if dtype.itemsize == 4 else {f"int{8 * dtype.itemsize}"}
+        """A shader holds narrow types in words, and a `linalg.generic` in integers. float64 is worked on as int64."""
+        if dtype.itemsize == 8:
+            return {"int64", "float64"} if dtype == dtypes.F64 else {"int64"}
+        is_free = self.shader_template or dtype.itemsize == 4 or dtype == dtypes.BOOL
+        return set() if is_free else {f"int{8 * dtype.itemsize}"}
+
+    def reduction_method(self, axis: ReducedAxis) -> ReductionMethod:
+        return costs.reduction_method(axis) if self.shader_template else super().reduction_method(axis)
+
+    def group(self, nests: Sequence[LoopNest], scratch: list[Layout], results: Sequence[Layout]) -> list[Group]:
+        return group_rows(nests, self.max_bindings) if self.shader_template else super().group(nests, scratch, results)
 
     def schedule(self, nest: LoopNest, extents: Shape, stage: Stage, *, is_phase: bool) -> list[Dispatch]:
-        return [Dispatch(*part, nest.program) for part in split_and_schedule(extents, stage, nest.program, self.gpu)]
+        chosen: Schedule
+        if not self.shader_template:
+            chosen = generic_schedule(extents, stage, self.gpu)
+        elif is_phase or is_row_reduction(nest):
+            chosen = schedule_rows(nest)
+        else:
+            chosen = schedule_tiles(extents, stage, nest.program, self.gpu.workgroup_size)
+        return [Dispatch(extents, stage, chosen, nest.program)]
 
     def legalize(self, roots: Sequence[Value], uniform: Collection[Value]) -> list[Value]:
-        return legalize(roots, uniform, self.gpu, self.name)
+        return legalize_generic(roots, self.gpu, self.name)
 
     def emit(self, dispatch: Dispatch | Fused) -> Executable:
-        assert isinstance(dispatch, Dispatch) and isinstance(dispatch.schedule, Generic)
-        return emit_generic(dispatch, dispatch.schedule, self)
+        if isinstance(dispatch, Dispatch) and isinstance(dispatch.schedule, Generic):
+            return emit_generic(dispatch, dispatch.schedule, self)
+        return emit_shader(dispatch, self.gpu, self.name, unrolls=self.unrolls)
 
     def template_options(self) -> object:
-        return None
+        return {"shader_template": self.shader_template}
 
     def compiler_flags(self) -> list[str]:
         return []  # the module states the target
@@ -80,7 +110,8 @@ class VulkanBackend(Backend):
     def requirements(self, executables: Sequence[DispatchCode]) -> Requirements:
         features = sorted({name for executable in executables for name in executable.body.features})
         bindings = max((len(executable.body.bindings) for executable in executables), default=0)
-        return Requirements(self.kind, tuple(features), self.gpu.workgroup_size, bindings)
+        threads = (code.threads if isinstance(code, ShaderCode) else self.gpu.workgroup_size for code in executables)
+        return Requirements(self.kind, tuple(features), max(threads, default=self.gpu.workgroup_size), bindings)
 
     def device(self, index: int | None) -> VulkanDevice:
         return VulkanDevice(index)
@@ -89,4 +120,4 @@ class VulkanBackend(Backend):
         assert isinstance(device, VulkanDevice)
         if not discovery.available():  # the code can still be planned and printed
             return self
-        return VulkanBackend(self.name, self.gpu.within(device.abilities))
+        return replace(self, gpu=self.gpu.on(device.abilities), unrolls=device.abilities.kind != "software")

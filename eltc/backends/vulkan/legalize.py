@@ -2,80 +2,146 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Sequence
 
 from eltc.backends.vulkan.target import Vulkan
+from eltc.backends.vulkan.widening import widen
 from eltc.base import dtypes
-from eltc.base.dtypes import F32, F64, I8, I16
+from eltc.base.dtypes import F32, F64, I32
 from eltc.lowering.emit.legalize import OPAQUE_ZERO, expand_half, expand_without_fma, hidden
 from eltc.scalar import emulation
-from eltc.scalar.rewriting import RewriteRule, rewrite
-from eltc.scalar.values import Value, bitcast, bits, const, convert, copy_sign, floor, not_equal
-
-
-def legalize(roots: Sequence[Value], uniform: Collection[Value], gpu: Vulkan, target: str) -> list[Value]:
-    return rewrite(roots, lambda x: _expand(x, gpu, target), _guard_float, _select_by_mask({*uniform, OPAQUE_ZERO}))
-
-
-def _expand(x: Value, gpu: Vulkan, target: str) -> Value:
-    if x.dtype in (F32, F64) and x.rounding != "estimate":
-        if x.primitive == "div":
-            return emulation.divide(*x.args)
-        if x.primitive == "sqrt":
-            return emulation.square_root(*x.args)
-        if x.primitive in ("floor", "ceil", "rint"):  # drivers need not keep the sign of a zero
-            return copy_sign(x, x.args[0])
-        if x.primitive == "trunc":  # lavapipe's is wrong for float64 from 2**31 up
-            return copy_sign(floor(copy_sign(x.args[0], const(0, x.dtype))), x.args[0])
-        if x.primitive in ("neg", "abs"):
-            pattern, sign = bits(x.args[0]), bits(const(-0.0, x.dtype))
-            return bitcast(pattern ^ sign if x.primitive == "neg" else pattern & ~sign, x.dtype)
-    widens = x.primitive == "convert" and x.dtype in dtypes.INTEGERS and x.dtype.itemsize > x.args[0].dtype.itemsize
-    if widens and (source := x.args[0]).dtype in (I8, I16):  # IREE would extend a loaded vector with zeros
-        top = 1 << 8 * source.dtype.itemsize - 1
-        return (convert(bitcast(source, dtypes.unsigned_like(source.dtype)), x.dtype) ^ top) - top
-    return expand_without_fma(expand_half(x), target, has_float64="float64" in gpu.features)
-
-
-_REWRITTEN_BY_DRIVERS = (
-    "const",
-    "add",
-    "sub",
-    "mul",
-    "div",
-    "sqrt",
-    "convert",
-    "floor",
-    "ceil",
-    "trunc",
-    "rint",
+from eltc.scalar.machine import portable
+from eltc.scalar.ranges import Ranges, as_bound
+from eltc.scalar.rewriting import rewrite
+from eltc.scalar.values import (
+    Value,
+    bitcast,
+    bits,
+    const,
+    convert,
+    copy_sign,
+    floor,
+    is_nan,
+    not_equal,
+    select,
 )
+
+_FLOATS = (F32, F64)
+_COMPARISONS = ("lt", "le", "eq", "ne")
+_ROUNDING_STEPS = {"add": "FAdd", "sub": "FSub", "mul": "FMul", "mad": "GL.Fma"}
+_REWRITTEN_BY_DRIVERS = ("const", "div", "sqrt", "convert", "spirv", *_ROUNDING_STEPS, *emulation.ROUNDINGS)
+
+
+def legalize_shader(roots: Sequence[Value], gpu: Vulkan, target: str) -> list[Value]:
+    """For the shader template. Narrow values become words, as `widen` says."""
+    subnormals, ranges = "subnormals" in gpu.features, Ranges()
+    roots = rewrite(
+        roots,
+        lambda x: _quantized(x, subnormals),
+        portable,
+        lambda x: _as_min_or_max(x, ranges),
+        lambda x: x if "float16" in gpu.features else expand_half(x),
+        lambda x: _exact(x, gpu, target, subnormals),
+        _declared,
+    )
+    if "special_values" not in gpu.features:
+        roots = rewrite(roots, _sign_by_bits, _guard_float)
+    return widen(roots)
+
+
+def legalize_generic(roots: Sequence[Value], gpu: Vulkan, target: str) -> list[Value]:
+    """For a `linalg.generic`, whose ops cannot be declared exact, so that each is guarded."""
+    return rewrite(
+        roots,
+        lambda x: _exact(expand_half(x), gpu, target, subnormals=False),
+        lambda x: expand_without_fma(x, target, has_float64=False),
+        _sign_by_bits,
+        _guard_float,
+    )
+
+
+def _spirv(opcode: str, *operands: Value) -> Value:
+    """An instruction that the template writes in SPIR-V's own dialect, where IREE leaves it as it is."""
+    return Value("spirv", operands, operands[0].dtype, name=opcode)
+
+
+def _quantized(x: Value, subnormals: bool) -> Value:
+    """Rounding a quotient to 8 bits needs far less than the exact quotient."""
+    if x.primitive != "round" or (quotient := x.args[0]).primitive != "div" or quotient.rounding == "estimate":
+        return x
+    zero_point = convert(x.args[1], I32)
+    low, high = (convert(end - zero_point, F32) for end in dtypes.integer_range(x.dtype))
+
+    def limit(dividend: Value, divisor: Value) -> Value:
+        number = select(is_nan(dividend), 0, dividend)
+        return _spirv("GL.FMin", _spirv("GL.FMax", number, low * divisor), high * divisor)
+
+    dividend, scale = quotient.args
+    near = emulation.quotient_for_rounding(dividend, scale, limit, subnormals=subnormals)
+    return convert(bits(near + 1.5 * 2.0**23) + zero_point, x.dtype)
+
+
+def _as_min_or_max(x: Value, ranges: Ranges) -> Value:
+    """One instruction for two, where there is no NaN, and no choice between two zeros."""
+    if x.dtype not in _FLOATS or not (bound := as_bound(x)):
+        return x
+    a, b, is_lesser = bound
+    if ranges[a].may_be_nan or ranges[b].may_be_nan or all(ranges[y].low <= 0 <= ranges[y].high for y in (a, b)):
+        return x
+    chosen = _spirv("GL.FMin" if is_lesser else "GL.FMax", a, b)
+    ranges.assume(chosen, ranges[x])
+    return chosen
+
+
+def _exact(x: Value, gpu: Vulkan, target: str, subnormals: bool) -> Value:
+    if x.dtype not in _FLOATS or x.rounding == "estimate" or x.primitive == "mad":
+        return x
+    if x.primitive == "div":
+        a, b = x.args
+        if b.literal is not None and abs(math.frexp(b.literal)[0]) == 0.5 and 2**-100 < abs(b.literal) < 2**100:
+            return a * const(1 / b.literal, a.dtype)
+        return emulation.divide(a, b, subnormals=subnormals)
+    if x.primitive == "sqrt":
+        return emulation.square_root(*x.args, subnormals=subnormals)
+    if x.primitive in ("floor", "ceil", "rint"):  # drivers need not keep the sign of a zero
+        return copy_sign(x, x.args[0])
+    if x.primitive == "trunc":  # lavapipe's is wrong for float64 from 2**31 up
+        return copy_sign(floor(copy_sign(x.args[0], const(0, x.dtype))), x.args[0])
+    if x.primitive == "product_error":
+        return emulation.product_error(x.args[0], x.args[1], x.args[2])
+    return expand_without_fma(x, target, has_float64="float64" in gpu.features)
+
+
+def _declared(x: Value) -> Value:
+    """SPIR-V's NoContraction forbids a driver to fuse or reorder a step. IREE drops it from any other dialect's op."""
+    if x.dtype not in _FLOATS or x.rounding == "estimate":
+        return x
+    if x.primitive == "rint":  # IREE would expand it into thirty instructions
+        return _spirv("GL.RoundEven", *x.args)
+    if x.primitive in ("add", "sub"):  # a product that is still undeclared is one that `fast=True` has relaxed
+        (a, b), signed = x.args, (lambda y: y) if x.primitive == "add" else Value.__neg__
+        if a.primitive == "mul":
+            return _spirv("GL.Fma", *a.args, signed(b))
+        if b.primitive == "mul":
+            return _spirv("GL.Fma", signed(b.args[0]), b.args[1], a)
+    return _spirv(_ROUNDING_STEPS[x.primitive], *x.args) if x.primitive in _ROUNDING_STEPS else x
+
+
+def _sign_by_bits(x: Value) -> Value:
+    if x.primitive not in ("neg", "abs"):
+        return x
+    pattern, sign = bits(x.args[0]), bits(const(-0.0, x.dtype))
+    return bitcast(pattern ^ sign if x.primitive == "neg" else pattern & ~sign, x.dtype)
 
 
 def _guard_float(x: Value) -> Value:
-    """Vulkan drivers simplify float expressions as if they were real numbers, unless they cannot see them."""
-    if x.primitive in ("sub", "lt", "le", "eq", "ne") and x.args[0] is x.args[1] and x.args[0].dtype in (F32, F64):
-        x = Value(x.primitive, (x.args[0], hidden(x.args[1])), x.dtype)  # or `x - x` is 0 and `x != x` false
-    if x.primitive in ("lt", "le", "eq", "ne") and x.args[0].dtype in (F32, F64):
+    """Without float controls, drivers simplify floats as if they were real numbers, unless they cannot see them."""
+    if len(x.args) == 2 and x.args[0] is x.args[1] and x.args[0].dtype in _FLOATS:
+        x = x.with_args((x.args[0], hidden(x.args[1])))  # or `x - x` is 0 and `x != x` false
+    if x.primitive in _COMPARISONS and x.args[0].dtype in _FLOATS:
         # Or a select becomes a min, and `not <` becomes `>=`. A test for 0 would give the zero away in a branch.
         return x & not_equal(OPAQUE_ZERO, 1)
-    if x.dtype not in (F32, F64) or x.primitive not in _REWRITTEN_BY_DRIVERS or x.rounding == "estimate":
+    if x.dtype not in _FLOATS or x.primitive not in _REWRITTEN_BY_DRIVERS or x.rounding == "estimate":
         return x
     return hidden(x)
-
-
-def _select_by_mask(uniform: set[Value]) -> RewriteRule:
-    """SPIR-V 1.3 has no select of vectors by one condition, and for later versions IREE writes invalid modules."""
-
-    def rule(x: Value) -> Value:
-        if x.primitive == "const" or (x.args and uniform.issuperset(x.args)):
-            uniform.add(x)
-        elif x.primitive == "select" and x.args[0] in uniform:
-            condition, a, b = x.args
-            if x.dtype == dtypes.BOOL:
-                return (condition & a) | (~condition & b)
-            mask = hidden(-convert(condition, dtypes.signed_like(x.dtype)))
-            return bitcast(bits(b) ^ ((bits(a) ^ bits(b)) & mask), x.dtype)
-        return x
-
-    return rule

@@ -1,86 +1,131 @@
-"""How a loop nest is spread over a GPU's threads. No rule looks at which ops the body has."""
+"""Chooses which elements of a loop nest each thread of a shader takes. No rule looks at which ops the body has."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from eltc.backends.vulkan.target import Vulkan
+from eltc.backends.vulkan.grouping import HELD_ELEMENTS, row_loops
+from eltc.backends.vulkan.shader.memory import VECTOR, WORD
 from eltc.base import symbolic
-from eltc.base.symbolic import Shape, Size
-from eltc.lowering.forms.dispatches import Generic
+from eltc.base.symbolic import Shape
 from eltc.lowering.forms.loops import Address
+from eltc.lowering.forms.nests import LoopNest
 from eltc.lowering.forms.steps import Stage
-from eltc.lowering.plan.axes import crossing_axis, is_regular, parallel_part, power_of_two_below, small_axes
-from eltc.scalar.program import ScalarProgram
+from eltc.lowering.plan.axes import crossing_axis, parallel_part, power_of_two_below, small_axes
+from eltc.ops.summation import LANES
+from eltc.scalar.program import ScalarProgram, always_run
 
-_MAX_THREAD_CODE = 2000  # primitives times elements in one thread
-
-
-def split_and_schedule(
-    extents: Shape, stage: Stage, program: ScalarProgram, gpu: Vulkan
-) -> list[tuple[Shape, Stage, Generic]]:
-    """A dispatch whose threads move 16 bytes per access, and one for the elements that it cannot take."""
-    if stage.reduction:  # each thread runs that loop whole
-        spread = _one_element_each(extents, stage, gpu)
-        return [
-            (extents, stage, spread._replace(group_tile=(*spread.group_tile, 0), thread_tile=(*spread.thread_tile, 0)))
-        ]
-    inner = len(extents) - 1
-    streamed = [a for a in stage.accesses if a.buffer and a.address.strides[inner] != 0]
-    lanes = max(4, 16 // min(access.buffer.dtype.itemsize for access in streamed if access.buffer))
-    if lanes * program.cost > _MAX_THREAD_CODE:
-        lanes = 4
-    aligned = all(access.address.strides[inner] == 1 for access in streamed)
-    is_simple = not program.has_control_flow and lanes * program.cost <= _MAX_THREAD_CODE
-    is_tiny = isinstance(elements := symbolic.product(extents), int) and elements < lanes * gpu.workgroup_size
-    if is_tiny or not (aligned and is_simple and is_regular(stage, extents)):
-        return [(extents, stage, _one_element_each(extents, stage, gpu))]
-
-    length = extents[inner]
-    if inner == 0:
-        body, rest, skipped = length // lanes, length % lanes, length // lanes * lanes
-    else:  # rows start on a vector only if their length is a multiple of it; one of the two gets them all
-        ragged = symbolic.minimum(length % lanes, 1)
-        body, rest, skipped = length // lanes * (1 - ragged), length * ragged, 0
-    body_extents, rest_extents = (*extents[:inner], body, lanes), (*extents[:inner], rest)
-    vectors = stage.with_addresses(lambda a: _relaid(a, [*a.axes, *[inner + 1] * (inner in a.axes)], body_extents, 0))
-    vectors = vectors.with_addresses(_by_elements_if_shifted)
-    scalars = stage.with_addresses(lambda a: _relaid(a, a.axes, rest_extents, skipped if inner in a.axes else 0))
-    spread = _one_element_each(body_extents[:-1], stage, gpu)
-    parts = [
-        (body_extents, vectors, Generic((*spread.group_tile, 0), (*spread.thread_tile, 0), spread.workgroup)),
-        (rest_extents, scalars, _one_element_each(rest_extents, stage, gpu)),
-    ]
-    return [part for part in parts if part[0][inner] != 0]
+_MAX_CODE = 1000  # primitives for all the elements of one thread; they take about a second to compile
+_EMULATED_COST = 32  # of an exact division or square root
+_MAX_WORDS = 64  # that a thread loads and stores, and so holds in registers
+_MAX_RUNS = 16  # elements in the runs of one thread; more would leave a small array too few threads
 
 
-def _by_elements_if_shifted(address: Address) -> Address:
-    """A vector must be aligned, so an operand such as x[1:] is read at computed addresses."""
-    return address if address.offset == 0 or not address.axes else Address(0, address.strides, address.offset)
+class _OneThreadEach:
+    def allows_in_place(self, results: int) -> bool:
+        return results == 1  # a driver may store one result before it has loaded all that the next needs
 
 
-def _relaid(address: Address, axes: Sequence[int], extents: Shape, skipped: Size) -> Address:
-    return Address(address.offset + skipped, symbolic.dense_strides(extents, axes))
+@dataclass(frozen=True)
+class Runs(_OneThreadEach):
+    """A thread takes `count` runs of `length` elements, in the order of the loops and across the ends of rows.
+
+    Neighbouring threads take neighbouring runs, so a dense array moves in aligned vectors whatever its shape.
+    """
+
+    threads: int
+    length: int
+    count: int
+
+    def __str__(self) -> str:
+        return f"workgroups of {self.threads} threads, each with {self.count} x {self.length} elements"
 
 
-def _one_element_each(extents: Shape, stage: Stage, gpu: Vulkan) -> Generic:
-    """One element per thread, with neighbouring threads on the fastest axes of the result and the operands."""
+@dataclass(frozen=True)
+class Boxes(_OneThreadEach):
+    """A thread takes a box with a side along each loop, which it transposes in its registers."""
+
+    threads: int
+    shape: tuple[int, ...]
+    crossing: int | None  # the loop that is fastest in a transposed operand
+
+    def __str__(self) -> str:
+        return f"workgroups of {self.threads} threads, each with a box of {list(self.shape)}"
+
+
+@dataclass(frozen=True)
+class InRows:
+    """A team of threads takes each row. The first `loops` count the rows, and the others run along one."""
+
+    loops: int
+    is_held: bool  # a row fits its team's registers
+    may_be_short: bool  # of less than the lanes of a sum
+
+    def allows_in_place(self, results: int) -> bool:
+        return False  # two threads may take an element near the end of a row
+
+    def __str__(self) -> str:
+        return "a team of threads for each row" + ", which stays in registers" * self.is_held
+
+
+def schedule_rows(nest: LoopNest) -> InRows:
+    loops, reduction = row_loops(nest), nest.stage.reduction
+    length = symbolic.product(nest.extents[loops:])
+    is_known = isinstance(length, int)
+    is_whole = reduction is None or reduction.left is None
+    is_held = is_known and symbolic.estimate(length) <= HELD_ELEMENTS and (reduction is None or reduction.lanes > 1)
+    return InRows(loops, is_held, not (is_known and is_whole and symbolic.estimate(length) >= LANES))
+
+
+def schedule_tiles(extents: Shape, stage: Stage, program: ScalarProgram, threads: int) -> Runs | Boxes:
     extents, addresses = parallel_part(extents, stage)
+    accesses = [access for access in (*stage.writes, *stage.reads) if access.buffer]
+    sizes = [a.buffer.dtype.itemsize for a, address in zip(accesses, addresses) if a.buffer and address.axes] or [WORD]
+    written = min(sizes[: len(stage.writes)])
+    least = max(WORD // written, 1)  # elements that fill a word, and so need no atomic store
+    most = _most_elements(program, sizes, least)
+    if isinstance(total := symbolic.product(extents), int) and total <= threads:
+        return Runs(threads, 1, 1)
+    length = min(max(VECTOR // max(sizes), WORD // min(sizes)), power_of_two_below(most))
+
     small, column = small_axes(extents, addresses)
+    folded = math.prod(symbolic.estimate(extents[axis]) for axis in small)
     crossing = crossing_axis(addresses, small, column)
-    long_axes = [column, *([crossing] if crossing is not None else [column - 1] * (column > 0))]
-    threads: dict[int, int] = {}
-    room: int = gpu.workgroup_size
-    axes = list(dict.fromkeys([*small[:2], *long_axes]))[:3]
-    for axis in axes:
-        extent = extents[axis]
-        wanted = room if axis == axes[-1] else 16 if crossing is not None else 32
-        threads[axis] = min(extent if isinstance(extent, int) else wanted, wanted, room)
-        room = power_of_two_below(room // max(threads[axis], 1))
-    spread = [axis for axis in sorted(threads, reverse=True) if threads[axis] > 1]
-    return Generic(
-        tuple(max(threads.get(axis, 1), 1) for axis in range(len(extents))),
-        tuple(int(axis in spread) for axis in range(len(extents))),
-        (*(threads[axis] for axis in spread), 1, 1, 1)[:3],
-        vectorized=False,
+    is_flat = all(address.strides == symbolic.dense_strides(extents) for address in addresses[: len(stage.writes)])
+    is_flat = is_flat and crossing is None and all(axis > column for axis in small)
+    if not is_flat or (written >= WORD and not small and _has_gaps(addresses, extents)):
+        shape = [1] * len(extents)
+        if folded * min(least, length) <= most:
+            for axis in small:
+                shape[axis] = symbolic.estimate(extents[axis])
+        room = most // math.prod(shape)
+        shape[column] = min(length, power_of_two_below(room if crossing is None else max(math.isqrt(room), least)))
+        if crossing is not None:
+            shape[crossing] = min(length, power_of_two_below(room // shape[column]))
+        return Boxes(threads, tuple(shape), crossing)
+
+    most = min(most, _MAX_RUNS)
+    whole_groups = [math.lcm(n, folded) for n in (length, least) if math.lcm(n, folded) <= most]
+    length = next(iter(whole_groups), length)  # so that the counters of the small axes are constants
+    return Runs(threads, length, power_of_two_below(most // length))
+
+
+def _most_elements(program: ScalarProgram, sizes: Sequence[int], least: int) -> int:
+    emulated = sum(x.primitive in ("div", "sqrt") and x.rounding == "exact" for x in always_run(program.results))
+    cost = program.cost + _EMULATED_COST * emulated + len(sizes)
+    most = min(_MAX_CODE // cost, _MAX_WORDS * WORD // sum(sizes))
+    if program.has_control_flow:  # the rare branches are long, and not in the cost
+        most = 1
+    return max(most, least if cost * least <= 2 * _MAX_CODE else 1)
+
+
+def _has_gaps(addresses: Sequence[Address], extents: Shape) -> bool:
+    """Whether an operand has rows of its own, as a slice has. Runs that cross rows would load it word by word."""
+    dense = symbolic.dense_strides(extents)
+    moves = [[address.moves_along(axis) for axis in range(len(extents))] for address in addresses]
+    return len(extents) > 1 and any(
+        along[-1] and along[0] and (address.strides != dense or address.irregular != 0)
+        for address, along in zip(addresses, moves)
     )

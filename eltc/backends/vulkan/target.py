@@ -19,8 +19,8 @@ class Vulkan(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         check_features(self.features, query.FEATURES, f"{where}: `vulkan.features`")
         return self
 
-    def within(self, device: query.Abilities) -> Vulkan:
-        """This, less what `device` lacks."""
+    def on(self, device: query.Abilities) -> Vulkan:
+        """This, less the types and limits that `device` lacks, and with the float controls that it has."""
         threads: Any = min(self.workgroup_size, 1 << device.max_workgroup_size.bit_length() - 1)
-        features = tuple(feature for feature in self.features if feature in device.features)
+        features = tuple(name for name in device.features if name in self.features or name in query.FLOAT_CONTROLS)
         return Vulkan(features, threads, min(self.max_bindings, device.max_bindings))

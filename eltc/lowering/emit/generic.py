@@ -12,6 +12,8 @@ from eltc.lowering.forms.mlir import Executable, GenericCode, GenericOperand
 from eltc.lowering.forms.steps import Access
 from eltc.runtime.descriptor import OPAQUE_ONE
 
+_MAX_WORKGROUPS = 65535  # along one axis, as Vulkan promises
+
 
 def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, block: int = 0) -> Executable:
     """With a `block`, the workload is the number of workgroups, each of which takes that many outermost steps."""
@@ -21,10 +23,13 @@ def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, block:
     assert all(write.address.is_dense(extents) for write in stage.writes)
     # IREE drops a loop that it knows to run once, and the schedule with it.
     reduced = [len(extents) - 1] if stage.reduction else []
+    # It keeps a count of workgroups within a GPU's limit only if it does not know that count.
+    is_large = bool(schedule.workgroup) and symbolic.estimate(symbolic.product(extents)) > _MAX_WORKGROUPS
+    opaque = [axis for axis, n in enumerate(extents) if n == 1 or (is_large and isinstance(n, int))]
     dynamic = [
         axis
         for axis, extent in enumerate(extents)
-        if not isinstance(extent, int) or extent == 1 or (block and axis == 0) or axis in reduced
+        if not isinstance(extent, int) or axis in opaque or (block and axis == 0) or axis in reduced
     ]
     offsets = (access.address.offset for access in stage.accesses)
     sizes = parameter_names(*offsets, *(reads[i].address.expression() for i in computed), first=len(dynamic))
@@ -58,6 +63,6 @@ def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, block:
         block=block,
         reduction=stage.reduction and combining(stage.reduction),
     )
-    passed = [symbolic.symbol(OPAQUE_ONE) if extents[axis] == 1 else extents[axis] for axis in dynamic]
+    passed = [extents[axis] * (symbolic.symbol(OPAQUE_ONE) if axis in opaque else 1) for axis in dynamic]
     workload = [symbolic.ceildiv(extents[0], block)] if block else passed
     return Executable(code, buffers, workload, [*passed, *map(symbolic.symbol, sizes)])

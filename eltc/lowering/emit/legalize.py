@@ -17,7 +17,7 @@ def expand_without_fma(x: Value, target: str, *, has_float64: bool) -> Value:
     if x.primitive == "mad":
         return Value("mul", x.args[:2], x.dtype, rounding="estimate") + x.args[2]
     if x.primitive == "product_error":
-        return emulation.product_error(*x.args)
+        return emulation.product_error(x.args[0], x.args[1], x.args[2], lambda a, b, c: a * b + c)
     if x.primitive == "fma":
         if x.dtype == F64 or not has_float64:
             raise TargetError(f"fma: target {target} cannot round a {x.dtype} multiply-add only once; use multiply_add")

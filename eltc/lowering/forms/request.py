@@ -14,7 +14,6 @@ from eltc.base.traversal import post_order
 from eltc.graph.nodes import Graph, Node, Shapes
 from eltc.graph.printing import format_graph
 
-MAX_KNOWN_ELEMENTS = 16  # of an array whose values passes may use; each later call must compare them
 ResultLayout: TypeAlias = Literal["K", "C"] | Layout  # the cheapest order, C order, or the layout of an `out=`
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from eltc.base import dtypes
+from eltc.base import dtypes, limits
 from eltc.base.arrays import as_array
 from eltc.base.dtypes import Array
 from eltc.base.errors import DeviceError, TargetError
@@ -78,11 +78,12 @@ class VulkanDevice(Device):
 
     def place(self, array: Array) -> DeviceArray:
         host = np.asarray(array, order="C")
-        memory = VulkanMemory(VulkanDevice(self.index), self.queue.upload(as_bytes(host)))
+        known = host.copy() if host.size <= limits.MAX_KNOWN_ELEMENTS else None
+        memory = VulkanMemory(VulkanDevice(self.index), self.queue.upload(as_bytes(host)), known)
         return DeviceArray(memory, host.dtype, host.shape)
 
     def load(self, program: Program) -> None:
-        program.load(self.queue.hal)
+        program.serial_context(self.queue.hal)
 
     def prepare(
         self,

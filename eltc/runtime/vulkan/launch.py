@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import iree.runtime as ireert
 import numpy as np
@@ -21,25 +21,26 @@ from eltc.runtime.plan import LaunchPlan, Slab
 from eltc.runtime.pool import new_array
 from eltc.runtime.program import Program
 from eltc.runtime.vulkan.discovery import reported
-from eltc.runtime.vulkan.queue import Allocation, Queue
+from eltc.runtime.vulkan.queue import Allocation, Queue, capacity_for
 
 _OFFSET_ALIGNMENT = 256  # the most that Vulkan lets a device ask for
 _MAX_RANGE = 2**31 - _OFFSET_ALIGNMENT  # shaders count in 32 bits
+_KEPT_SCRATCH = 1 << 16  # bytes
 
 
-class VulkanMemory(NamedTuple):
+class VulkanMemory:
     """The memory of a `DeviceArray`."""
 
-    device: Device
-    allocation: Allocation
+    __slots__ = ("allocation", "device", "known")
+
+    def __init__(self, device: Device, allocation: Allocation, known: Array | None = None):
+        self.device, self.allocation, self.known = device, allocation, known
 
     def read_into(self, data: Array) -> None:
         self.allocation.queue.download(self.allocation, data)
 
 
-def _allocation(array: DeviceArray) -> Allocation:
-    assert isinstance(array._memory, VulkanMemory)
-    return array._memory.allocation
+_allocation: Callable[[DeviceArray], Allocation] = operator.attrgetter("_memory.allocation")
 
 
 def why_indirect(plan: LaunchPlan, inputs: Sequence[Any], key: int, out: Any) -> str | None:
@@ -50,6 +51,8 @@ def why_indirect(plan: LaunchPlan, inputs: Sequence[Any], key: int, out: Any) ->
 
 
 class VulkanLaunch(Launch):
+    """All that does not change between calls is worked out here, since a warm call runs in Python."""
+
     def __init__(
         self,
         program: Program,
@@ -61,44 +64,58 @@ class VulkanLaunch(Launch):
         """New results are arrays on `resident`, or without it NumPy arrays."""
         self._plan, self._accesses, self._queue, self._resident = plan, accesses, queue, resident
         with reported(f"loading {plan.name} on {queue.name}"):
-            program.load(queue.hal)
-        self._program = program
-        self._nbytes = [layout.nbytes for layout in plan.results]
-        lengths = [*(r.layout.nbytes for r in accesses), *(self._nbytes[i] for i in plan.written), *plan.scratch]
-        self._slabs = list(_slabs(plan, lengths, queue))
+            self._invoke = program.invoker(plan.entry, queue.hal)
+        self._results = [(layout.dtype, layout.lengths, capacity_for(layout.nbytes)) for layout in plan.results]
+        self._written = plan.written
+        # The queue runs in order, so all calls can share small scratch, such as a table.
+        self._scratch = [queue.allocate(n) if n <= _KEPT_SCRATCH else n for n in map(capacity_for, plan.scratch)]
+        lengths = [*(r.layout.nbytes for r in accesses), *(plan.results[i].nbytes for i in plan.written), *plan.scratch]
+        # A range is whole vectors, for which every allocation has room. The last number is the flags.
+        self._slabs = [
+            ([(offset, max(-(-length // 16) * 16, 16)) for offset, length in ranges], [*sizes, 0])
+            for ranges, sizes in _slabs(plan, lengths, queue)
+        ]
 
     def run(self, inputs: Sequence[Any], outs: Sequence[Any]) -> list[Any]:
-        plan, queue = self._plan, self._queue
-        outs = outs or [None] * len(plan.results)
-        sources = list(map(self._on_device, self._accesses, inputs))
-        results = [
-            _allocation(out)
-            if isinstance(out, DeviceArray) and not why_indirect(plan, inputs, key, out)
-            else queue.allocate(self._nbytes[key])
-            for key, out in enumerate(outs)
+        queue, resident = self._queue, self._resident
+        bound = [
+            _allocation(x) if type(x) is DeviceArray else queue.upload(buffer_of(access.readable(x), access.layout))
+            for x, access in zip(inputs, self._accesses)
         ]
-        bound = [*sources, *(results[i] for i in plan.written), *map(queue.allocate, plan.scratch)]
+        if outs:
+            results = [self._memory_for(key, out, inputs) for key, out in enumerate(outs)]
+        else:
+            results = [queue.allocate(capacity) for _, _, capacity in self._results]
+        bound += map(results.__getitem__, self._written)
+        for scratch in self._scratch:
+            bound.append(queue.allocate(scratch) if isinstance(scratch, int) else scratch)
         for slab in self._slabs:
-            queue.submit(functools.partial(self._invoke_slab, bound, slab), plan.name)
-        return [self._deliver(*each) for each in zip(range(len(results)), results, outs)]
+            queue.submit(self._invoke_slab, self._plan.name, bound, slab)
+        if resident and not outs:
+            own = zip(results, self._results)
+            return [DeviceArray(VulkanMemory(resident, result), dtype, shape) for result, (dtype, shape, _) in own]
+        return [*map(self._deliver, range(len(results)), results, outs or [None] * len(results))]
 
-    def _on_device(self, access: OperandAccess, array: Array | DeviceArray) -> Allocation:
-        if isinstance(array, DeviceArray):
-            return _allocation(array)
-        return self._queue.upload(buffer_of(access.readable(array), access.layout))
+    def _memory_for(self, key: int, out: Any, inputs: Sequence[Any]) -> Allocation:
+        if type(out) is DeviceArray:
+            out._memory.known = None
+            if not why_indirect(self._plan, inputs, key, out):
+                return _allocation(out)
+        return self._queue.allocate(self._results[key][2])
 
     def _invoke_slab(self, bound: Sequence[Allocation], slab: Slab, wait: Any, signal: Any) -> None:
-        ranges, sizes = slab
-        arguments = ireert.VmVariantList(3 * len(bound) + len(sizes) + 3)
+        ranges, numbers = slab
+        arguments = ireert.VmVariantList(3 * len(bound) + len(numbers) + 2)
+        push_ref, push_int = arguments.push_ref, arguments.push_int
         for allocation, (offset, length) in zip(bound, ranges):
-            arguments.push_ref(allocation.buffer.ref)
-            arguments.push_int(offset)
-            arguments.push_int(max(-(-length // 16) * 16, 16))  # whole vectors, for which every allocation has room
-        for number in (*sizes, 0):
-            arguments.push_int(number)
-        arguments.push_ref(wait.ref)
-        arguments.push_ref(signal.ref)
-        self._program.invoke(self._plan.entry, self._queue.hal, arguments)
+            push_ref(allocation.ref)
+            push_int(offset)
+            push_int(length)
+        for number in numbers:
+            push_int(number)
+        push_ref(wait.ref)
+        push_ref(signal.ref)
+        self._invoke(arguments)
 
     def _deliver(self, key: int, result: Allocation, out: Any) -> Array | DeviceArray:
         layout = self._plan.results[key]

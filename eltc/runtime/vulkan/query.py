@@ -10,7 +10,9 @@ from typing import NamedTuple
 from eltc.runtime.vulkan import structures as vk
 
 NEEDED_VERSION = (1, 3)
-FEATURES = ("int8", "int16", "int64", "float64")
+# What a device promises about floats once a shader asks for it. "float16" is all three for conversions to that type.
+FLOAT_CONTROLS = ("special_values", "round_to_nearest", "subnormals", "float16")
+FEATURES = ("int8", "int16", "int64", "float64", *FLOAT_CONTROLS)
 KINDS = ("discrete GPU", "integrated GPU", "virtual GPU", "other", "software")  # the most wanted first
 _KIND_BY_CODE = ("other", "integrated GPU", "discrete GPU", "virtual GPU", "software")
 _ENUMERATE_PORTABILITY = 1
@@ -59,7 +61,8 @@ def _instance(vulkan: ctypes.CDLL, *, portability: bool) -> ctypes.c_void_p | No
 
 
 def _abilities(vulkan: ctypes.CDLL, device: ctypes.c_void_p) -> Abilities:
-    identity, version12 = vk.IdProperties(), vk.Vulkan12Features()
+    controls, version12 = vk.FloatControlsProperties(), vk.Vulkan12Features()
+    identity = vk.IdProperties(pNext=addressof(controls))
     version11 = vk.Vulkan11Features(pNext=addressof(version12))
     both, core = vk.Properties2(pNext=addressof(identity)), vk.Features2(pNext=addressof(version11))
     properties, limits = both.properties, both.properties.limits
@@ -74,6 +77,10 @@ def _abilities(vulkan: ctypes.CDLL, device: ctypes.c_void_p) -> Abilities:
         "int64": core.shaderInt64,
         "float64": core.shaderFloat64,
     }
+    modes = controls.shaderSignedZeroInfNanPreserve, controls.shaderRoundingModeRTE, controls.shaderDenormPreserve
+    for name, (_, single, double) in zip(FLOAT_CONTROLS, modes):
+        has[name] = single and (double or not core.shaderFloat64)
+    has["float16"] = version12.shaderFloat16 and all(half for half, _, _ in modes)
     return Abilities(
         properties.deviceName.decode(errors="replace"),
         _KIND_BY_CODE[properties.deviceType],

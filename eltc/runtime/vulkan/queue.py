@@ -8,7 +8,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import iree.runtime as ireert
 import numpy as np
@@ -35,6 +35,8 @@ _STAGING_MEMORIES = (
     _COHERENT,
 )
 _STAGING_USAGE = int(_Usage.TRANSFER) | int(_Usage.MAPPING)
+_fence_at = ireert.HalFence.create_at
+_Entry: TypeAlias = tuple[int, Any, Any]  # a buffer's capacity, the buffer, and the virtual machine's reference to it
 
 _opened: Cache[int, Queue] = Cache(64)
 
@@ -56,14 +58,26 @@ def _finish() -> None:
         synchronize()
 
 
+def capacity_for(nbytes: int) -> int:
+    """Sizes within an eighth share their buffers."""
+    step = max(1 << max(nbytes.bit_length() - 4, 0), 256)
+    return -(-max(nbytes, 1) // step) * step
+
+
 class Allocation:
     """Device memory. When it is dropped it can be reused at once, since the queue runs its earlier uses first."""
 
-    def __init__(self, queue: Queue, buffer: Any, capacity: int):
-        self.queue, self.buffer, self._capacity = queue, buffer, capacity
+    __slots__ = ("_entry", "buffer", "queue", "ref")
+    _LARGE = _MAX_IDLE_BYTES // _MAX_IDLE_BUFFERS  # not a global, which may be gone when the interpreter exits
+
+    def __init__(self, queue: Queue, entry: _Entry):
+        self.queue, self._entry = queue, entry
+        _, self.buffer, self.ref = entry
 
     def __del__(self) -> None:
-        self.queue.idle.append((self._capacity, self.buffer))
+        self.queue.idle.append(self._entry)
+        if self._entry[0] > self._LARGE:
+            self.queue.may_hold_too_much = True
 
 
 def staging_buffer(allocator: Any) -> Any:
@@ -91,7 +105,8 @@ class Queue:
             self._timeline = self.hal.create_semaphore(0)
         # A semaphore or a buffer does not keep its device alive, and segfaults if it is destroyed after it.
         never_destroy((driver, self.hal))
-        self.idle: collections.deque[tuple[int, Any]] = collections.deque(maxlen=_MAX_IDLE_BUFFERS)
+        self.idle: collections.deque[_Entry] = collections.deque(maxlen=_MAX_IDLE_BUFFERS)
+        self.may_hold_too_much = False
         self._queued = 0
         self._staging: collections.deque[_Staging] = collections.deque()
         self._lock = threading.RLock()
@@ -101,17 +116,18 @@ class Queue:
         if self._process != os.getpid():
             raise DeviceError("a DeviceArray does not survive a fork; pass np.asarray() of it to the child")
 
-    def submit(self, work: Callable[[Any, Any], None], what: str) -> int:
-        """Queues `work`, which takes a fence to wait for and one to signal, behind all earlier work."""
+    def submit(self, work: Callable[..., None], what: str, *arguments: Any) -> int:
+        """Queues `work` behind all earlier work. After `arguments` it takes a fence to wait for, and one to signal."""
         self._check_process()
-        with self._lock, inside_iree, reported(f"{what} on {self.name}"):
-            now = self._queued
-            if now % 32 == 0 and now > _MAX_QUEUED:
-                self._timeline.wait(now - _MAX_QUEUED)
-            work(
-                ireert.HalFence.create_at(self._timeline, now),
-                ireert.HalFence.create_at(self._timeline, now + 1),
-            )
+        with self._lock, inside_iree:
+            try:
+                now = self._queued
+                if now % 32 == 0 and now > _MAX_QUEUED:
+                    self._timeline.wait(now - _MAX_QUEUED)
+                work(*arguments, _fence_at(self._timeline, now), _fence_at(self._timeline, now + 1))
+            except Exception:  # not a `with` around it all, which would take a tenth of a warm call
+                with reported(f"{what} on {self.name}"):
+                    raise
             self._queued = now + 1
             return now + 1
 
@@ -120,26 +136,40 @@ class Queue:
         with inside_iree, reported(f"queued work on {self.name}"):
             self._timeline.wait(self._queued if until is None else until)
 
-    def allocate(self, nbytes: int) -> Allocation:
-        step = max(1 << max(nbytes.bit_length() - 4, 0), 256)  # sizes within an eighth share their buffers
-        capacity = -(-max(nbytes, 1) // step) * step
+    def allocate(self, capacity: int) -> Allocation:
+        """`capacity` is one that `capacity_for` gives."""
+        if not self.may_hold_too_much:
+            try:  # a warm call mostly needs what was dropped last, and a deque's ends need no lock
+                if (entry := self.idle.pop())[0] == capacity:
+                    return Allocation(self, entry)
+                self.idle.append(entry)
+            except IndexError:
+                pass
         self._check_process()
-        with self._lock, reported(f"allocating {nbytes} bytes on {self.name}"):
-            idle = [self.idle.popleft() for _ in range(len(self.idle))]
-            fitting = [i for i, (size, _) in enumerate(idle) if size == capacity]
-            buffer = idle.pop(fitting[-1])[1] if fitting else None
-            while sum(size for size, _ in idle) > _MAX_IDLE_BYTES:
-                del idle[0]
-            self.idle.extend(idle)
-            del idle
-            if buffer is None:
-                try:
-                    buffer = self._new_buffer(capacity)
-                except RuntimeError:  # idle buffers and queued work may hold the memory
-                    self.idle.clear()
-                    self.wait()
-                    buffer = self._new_buffer(capacity)
-        return Allocation(self, buffer, capacity)
+        with self._lock, reported(f"allocating {capacity} bytes on {self.name}"):
+            return Allocation(self, self._take_idle(capacity) or self._new_entry(capacity))
+
+    def _take_idle(self, capacity: int) -> _Entry | None:
+        """It also frees the oldest buffers, while the idle ones hold too much."""
+        self.may_hold_too_much, idle = False, list[_Entry]()
+        with contextlib.suppress(IndexError):
+            while True:
+                idle.append(self.idle.popleft())
+        fitting = [i for i, entry in enumerate(idle) if entry[0] == capacity]
+        taken = idle.pop(fitting[-1]) if fitting else None
+        while sum(entry[0] for entry in idle) > _MAX_IDLE_BYTES:
+            del idle[0]
+        self.idle.extend(idle)
+        return taken
+
+    def _new_entry(self, capacity: int) -> _Entry:
+        try:
+            buffer = self._new_buffer(capacity)
+        except RuntimeError:  # idle buffers and queued work may hold the memory
+            self.idle.clear()
+            self.wait()
+            buffer = self._new_buffer(capacity)
+        return capacity, buffer, buffer.ref
 
     def _new_buffer(self, capacity: int) -> Any:
         return self.hal.allocator.allocate_buffer(int(_Memory.DEVICE_LOCAL), int(_Usage.DEFAULT), capacity)
@@ -168,7 +198,7 @@ class Queue:
 
     def upload(self, data: Array) -> Allocation:
         """`data` is flat bytes, and may change as soon as this returns."""
-        allocation = self.allocate(data.size)
+        allocation = self.allocate(capacity_for(data.size))
         with self._lock:
             for start in range(0, data.size, _CHUNK):
                 chunk = data[start : start + _CHUNK]

@@ -90,6 +90,20 @@ class IdProperties(Chained):
     )
 
 
+class FloatControlsProperties(Chained):
+    """Each array is for float16, float32 and float64."""
+
+    TYPE = 1000197000
+    _fields_ = (
+        ("independence", c_uint32 * 2),
+        ("shaderSignedZeroInfNanPreserve", c_uint32 * 3),
+        ("shaderDenormPreserve", c_uint32 * 3),
+        ("shaderDenormFlushToZero", c_uint32 * 3),
+        ("shaderRoundingModeRTE", c_uint32 * 3),
+        ("shaderRoundingModeRTZ", c_uint32 * 3),
+    )
+
+
 class Features2(Chained):
     TYPE = 1000059000
     _fields_ = (

@@ -3,23 +3,17 @@
 import copy
 import gc
 import pickle
-import re
-import shutil
-import subprocess
 from collections import deque
 
 import numpy as np
 import pytest
 
 import eltc
-from eltc.api.building import lowered
-from eltc.backends import targets
 from eltc.runtime import vulkan as runtime
 from eltc.runtime.vulkan import discovery
 from eltc.runtime.vulkan.launch import VulkanMemory
 from eltc.runtime.vulkan.queue import Queue
 from support.arrays import assert_same, ordinary
-from support.compiling import run_iree_compile
 from support.released import CALLS, EXPORTS
 
 rng = np.random.default_rng(0)
@@ -124,33 +118,3 @@ def test_arrays_beyond_the_buffer_range_run_in_slabs(vulkan, monkeypatch):
     assert_same(eltc.compile(*EXPORTS, target=vulkan)["bias"](x, x[0]), x + x[0])
     with pytest.raises(eltc.DeviceError, match="more than the 65536"):
         kernel(x, x[::-1])
-
-
-@pytest.mark.parametrize(("name", "threads"), [("vulkan-nvidia", 256), ("vulkan-mali", 64)])
-@pytest.mark.exhaustive(name="vulkan-mali")
-def test_shaders_have_the_targets_workgroups_and_16_byte_accesses(tmp_path, name, threads):
-    if not shutil.which("spirv-dis"):
-        pytest.skip("no spirv-dis: install Debian's spirv-tools")
-    types = [
-        "bool",
-        "int8",
-        "float16",
-        "bfloat16",
-        "int32",
-        "float32",
-        "int64",
-        *["float64"] * (threads == 256),
-    ]
-    target, _ = targets.resolve(name)
-    mlir = lowered([eltc.add.export(f"{t}[n]", f"{t}[n]", name=t) for t in types], target).mlir()
-    run_iree_compile(mlir, target, f"--iree-hal-dump-executable-binaries-to={tmp_path}")
-    bodies = 0
-    for path in tmp_path.glob("*.spv"):
-        subprocess.run(["spirv-val", "--target-env", "vulkan1.3", path], check=True)
-        text = subprocess.run(["spirv-dis", path], capture_output=True, text=True, check=True).stdout
-        assert f"LocalSize {threads} 1 1" in text
-        if int(re.search(r'"dispatch(\d+)"', text)[1]) % 2 == 0:  # the odd ones take the tails
-            bodies += 1
-            assert {int(n) for n in re.findall(r"ArrayStride (\d+)", text)} - {4} <= {16, 32}
-            assert all(re.match(r"v\d", t) for t in re.findall(r"OpAccessChain %_ptr_StorageBuffer_(\w+)", text))
-    assert bodies == len(types)

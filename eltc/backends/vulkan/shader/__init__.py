@@ -1,0 +1,1 @@
+"""Shaders that eltc schedules by hand: what each thread loads, computes and stores."""
