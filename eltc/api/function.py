@@ -162,8 +162,8 @@ class KernelFunction:
                 )
                 self._reported.add(name)
 
-    def inline(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        """Calls the function inside the kernel that is being traced."""
+    def inline(self, args: Sequence[Any], kwargs: Mapping[str, Any], dress: Callable[[Any], Any] = lambda x: x) -> Any:
+        """Calls the function inside the kernel that is being traced. `dress` may put a subclass around a tracer."""
         if given := sorted(self.call_options.intersection(kwargs)):
             raise TraceError(f"{self.name}: {given[0]}= does not work inside a kernel; give it to the outer call")
         arguments = self.bind([*self.bound, *args], kwargs)
@@ -171,10 +171,10 @@ class KernelFunction:
         outer = [each.value if each.name in self.static else _traced(each.value) for each in arguments]
 
         def start() -> list[Any]:
-            return outer if self.inplace else [_own_copy(x) if type(x) is Tracer else x for x in outer]
+            return [dress(_own_copy(x) if type(x) is Tracer and not self.inplace else x) for x in outer]
 
         returned, values = self._run(arguments, start)
-        changed = [each for each, x in zip(arguments, values) if type(x) is Tracer and x.cell.has_changed]
+        changed = [each for each, x in zip(arguments, values) if isinstance(x, Tracer) and x.cell.has_changed]
         if not self.inplace:
             self.report_lost_writes(each.name for each in changed)
         elif lost := [each for each in changed if not tracing.is_traced(each.value)]:

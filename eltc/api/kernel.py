@@ -16,7 +16,7 @@ from eltc.api.exports import Export
 from eltc.api.function import KernelFunction
 from eltc.api.steps import OneGraph, Steps
 from eltc.base.errors import ArgumentError, needs_compiler
-from eltc.base.foreign import wrapper_for
+from eltc.base.foreign import call_wrapped
 from eltc.graph import tracing
 from eltc.graph.nodes import Graph
 from eltc.runtime.launcher import WarmCallable, set_tracing
@@ -61,10 +61,11 @@ class Kernel(WarmCallable):
     def _call_in_python(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> Any:
         if tracing.state.active:
             if tracing.is_active():
-                return self._function.inline(args, kwargs)
+                results = call_wrapped(self, "__call__", args, kwargs, is_traced=True)
+                return self._function.inline(args, kwargs) if results is NotImplemented else results
             set_tracing(False)
-        if wrapper := wrapper_for((*args, *kwargs.values())):
-            return wrapper.call(self, args, kwargs)
+        if (results := call_wrapped(self, "__call__", args, kwargs)) is not NotImplemented:
+            return results
         captured = self._function.captured
         captured.check()
         try:
@@ -91,10 +92,13 @@ class Kernel(WarmCallable):
 
     def reference(self, /, *args: Any, **kwargs: Any) -> Any:
         """The same function, evaluated op by op with NumPy."""
-        return self._new_steps().reference(args, kwargs)
+        results = call_wrapped(self, "reference", args, kwargs)
+        return self._new_steps().reference(args, kwargs) if results is NotImplemented else results
 
     def mlir(self, /, *args: Any, **kwargs: Any) -> str:
         """The MLIR that a call with these arguments compiles."""
+        if isinstance(text := call_wrapped(self, "mlir", args, kwargs), str):
+            return text
         return specialize(self._new_steps().last_call(args, kwargs)).lowered.mlir()
 
     def explain(self, /, *args: Any, **kwargs: Any) -> str:
@@ -105,6 +109,8 @@ class Kernel(WarmCallable):
         with needs_compiler():
             from eltc.api.explain import explain
 
+        if isinstance(text := call_wrapped(self, "explain", args, kwargs), str):
+            return text
         print(text := explain(specialize(self._new_steps().last_call(args, kwargs))))
         return text
 

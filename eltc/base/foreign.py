@@ -5,7 +5,7 @@ A front end registers itself here, so that the layers below it need not know it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 
@@ -25,11 +25,20 @@ class Wrapper(NamedTuple):
     """For arrays with labels, which are taken off before the call and put on its results."""
 
     recognizes: Callable[[Any], bool]
-    call: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]  # takes the kernel and its arguments
+    # Takes the kernel, the name of the method that was called on it, and its arguments. It may give NotImplemented.
+    call: Callable[[Any, str, Sequence[Any], dict[str, Any]], Any]
+    is_traced: bool = False  # it recognizes tracers, in a call inside another kernel
 
 
 WRAPPERS: list[Wrapper] = []
 
 
-def wrapper_for(values: Iterable[Any]) -> Wrapper | None:
-    return next((each for value in values for each in WRAPPERS if each.recognizes(value)), None)
+def call_wrapped(
+    kernel: Any, method: str, args: Sequence[Any], kwargs: dict[str, Any], *, is_traced: bool = False
+) -> Any:
+    """What the first wrapper that recognizes an argument gives, or NotImplemented."""
+    values = (*args, *kwargs.values())
+    for wrapper in WRAPPERS:
+        if wrapper.is_traced == is_traced and any(map(wrapper.recognizes, values)):
+            return wrapper.call(kernel, method, args, kwargs)
+    return NotImplemented

@@ -11,3 +11,8 @@ def is_lazy(value: Any) -> bool:
 def has_named_dimensions(value: Any) -> bool:
     xarray = sys.modules.get("xarray")
     return xarray is not None and isinstance(value, xarray.DataArray | xarray.Dataset | xarray.Variable)
+
+
+def has_index(value: Any) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.Series | pandas.DataFrame)

@@ -31,7 +31,7 @@ def array(object: Any, dtype: Any = None, *, copy: bool | None = True, order: An
     if isinstance(object, Selection) and ndmin <= object.ndim:
         return object.astype(object.dtype if dtype is None else dtype, copy=bool(copy))
     if hasattr(type(object), "_as_tracer"):
-        object = as_tracer(object)
+        object = object._as_tracer()
     x = _gathered_up(object, dtype)
     is_new = x is not object or not x.cell.is_array
     if is_new and copy is not None and not copy:

@@ -99,6 +99,8 @@ def function_stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
             return current.new_array(name, function, args, kwargs) if name in _NEW else function(*args, **kwargs)
         if name not in FUNCTIONS or (name not in _CONVERSIONS and any(map(_has_its_own_hook, given))):
             return function(*args, **kwargs)
+        if type(function) is type(np.sum) and args and isinstance(args[0], Tracer) and type(args[0]) is not Tracer:
+            return function(*args, **kwargs)  # which reaches the subclass's hook
         return as_from_numpy(FUNCTIONS[name](*args, **kwargs))
 
     return call

@@ -222,6 +222,7 @@ MOVES = {
     "repeat": lambda x: np.repeat(x, 3, 1),
     "transposed sum": lambda x: (y := x[:, : x.shape[0]] * 2) - y.T,
     "assign": with_border,
+    "windows": lambda x: np.lib.stride_tricks.sliding_window_view(x, 2, 0).max(-1),
 }
 
 

@@ -100,3 +100,13 @@ def test_a_plain_kernel_writes_into_a_tensor(dtype):
     assert out.sum(1).tolist() == [0, 8, 0]
     with pytest.raises(eltc.ArgumentError, match="requires grad"):
         eltc.add(x, x, out=torch.ones(4, dtype=dtype, requires_grad=True))
+
+
+def test_nested_results_are_tensors():
+    found = eltc.torch.wrap(lambda x: {"y": (x + x, None)})(torch.ones(4))
+    assert found["y"][1] is None and torch.equal(found["y"][0], torch.full([4], 2.0))
+
+
+def test_a_kernel_that_works_in_place_is_not_wrapped():
+    with pytest.raises(eltc.ArgumentError, match="to work in place"):
+        eltc.torch.wrap(eltc.jit(lambda x: x.fill(0), inplace=True))

@@ -14,6 +14,7 @@ torch = pytest.importorskip("torch")
 from eltc.frontends.torch.derivatives import CONSTANT, RULES  # noqa: E402
 
 F, wrap = torch.nn.functional, eltc.torch.wrap
+TABLE = np.float64([2, 7, 5])
 on_the_reference = pytest.mark.usefixtures("interpreted")
 
 
@@ -53,6 +54,9 @@ GRAPHS = {
     "joins": lambda x, w: (np.concatenate([x, w[None], -x]), np.stack([w, x[0]], 1), np.roll(x, 1, 1)),
     "pads": lambda x, w: (np.pad(x, 1), np.pad(x, 2, "reflect"), np.pad(w, 3, "edge")),
     "repeats": lambda x, w: (np.tile(w, 2), np.repeat(x, 2, 0), np.diff(x)),
+    "windows": lambda x, w: np.lib.stride_tricks.sliding_window_view(x, (2, 3)) * w[:3],
+    "products": lambda x, w: (x @ w, np.einsum("ij,kj->ik", x, x)),
+    "table": lambda x, w: TABLE[(x * 3).astype("uint8")] * w,
     "assignments": assigned,
     "gathers": lambda x, w: (
         w[(x * 4).astype("int32")],
@@ -228,3 +232,17 @@ def test_compiled_gradients(name, dtype, target):
 @pytest.mark.parametrize("name", GRAPHS)
 def test_gradcheck_of_compiled_kernels(name):
     assert torch.autograd.gradcheck(wrap(GRAPHS[name]), (uniform(3, 4), uniform(4)), fast_mode=True)
+
+
+@on_the_reference
+def test_branches_and_nested_results():
+    def function(x):
+        return {"y": (x * x if x.sum() > 0 else -x, None), "sum": x.sum()}
+
+    kernel, x = wrap(function), torch.tensor([[1.0, 2], [-3, 1]], requires_grad=True)
+    for row, slope in zip(x, ([3, 5], [0, 0])):
+        found = kernel(row)
+        assert (
+            found["y"][1] is None and torch.autograd.grad(found["y"][0].sum() + found["sum"], row)[0].tolist() == slope
+        )
+    assert torch.vmap(lambda row: kernel(row)["y"][0])(x).tolist() == [[1, 4], [3, -1]]

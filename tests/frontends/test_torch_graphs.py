@@ -167,3 +167,13 @@ def test_inductors_cache_follows_an_edit(tmp_path):
 def test_an_unreadable_operator(text, message):
     with pytest.raises(eltc.ArtifactError, match=message):
         torch.ops.eltc.kernel([torch.ones(1)], [], [], text)
+
+
+@on_the_reference
+@pytest.mark.exhaustive
+def test_nested_results_and_branches():
+    kernel, x = wrap(lambda x: {"twice": x * 2, "ends": (x.min(), x.max())}), torch.arange(3.0)
+    for function in (torch.compile(kernel, fullgraph=True, backend="aot_eager"), saved_and_loaded(kernel, x)):
+        torch.testing.assert_close(function(x), {"twice": x * 2, "ends": (x.min(), x.max())})
+    with pytest.raises(eltc.TraceError, match="cannot choose a branch"):
+        saved_and_loaded(wrap(lambda x: x if x.any() else -x), x)

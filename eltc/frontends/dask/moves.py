@@ -65,6 +65,10 @@ def _reshape(node: Node, shape: tuple[int, ...], x: Any) -> Any:
         return x.ravel().reshape(shape)
 
 
+def _windows(node: Node, shape: tuple[int, ...], x: Any) -> Any:
+    return da.lib.stride_tricks.sliding_window_view(x, node.attrs["width"], node.attrs["axis"])
+
+
 def _assign(node: Node, shape: tuple[int, ...], x: Any, value: Any) -> Any:
     key, result = _key(node, x), x.copy()
     if math.prod((place := x[key]).shape):
@@ -84,4 +88,5 @@ MOVES: dict[str, Callable[..., Any]] = {
     "broadcast": _broadcast,
     "reshape": _reshape,
     "assign": _assign,
+    "windows": _windows,
 }

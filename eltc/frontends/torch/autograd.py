@@ -11,9 +11,10 @@ from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
 from eltc.base.errors import TraceError
+from eltc.frontends.derived import leaves
 from eltc.frontends.torch import batching, differentiation, operators
 from eltc.frontends.torch.calls import TensorCall, is_recorded
-from eltc.frontends.torch.operators import LIBRARY, as_tuple
+from eltc.frontends.torch.operators import LIBRARY
 
 is_transformed: Callable[[], bool] = torch._C._are_functorch_transforms_active  # by vmap, or another of torch.func
 
@@ -70,7 +71,7 @@ def _backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
 
 
 def _gradients(function: Any, values: Sequence[Any], sources: Sequence[int], results: Sequence[int]) -> Any:
-    outputs, seeds = as_tuple(function(values)), values[-len(results) :]
+    outputs, seeds = leaves(function(values))[0], values[-len(results) :]
     return differentiation.vjp([outputs[i] for i in results], [values[i] for i in sources], seeds)
 
 
@@ -82,7 +83,7 @@ def _jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
 
 
 def _tangents(function: Any, values: Sequence[Any], sources: Sequence[int], results: Sequence[int]) -> Any:
-    outputs, seeds = as_tuple(function(values)), values[-len(sources) :]
+    outputs, seeds = leaves(function(values))[0], values[-len(sources) :]
     return differentiation.jvp([outputs[i] for i in results], [values[i] for i in sources], seeds)
 
 
@@ -92,7 +93,7 @@ def _vmap(info: Any, axes: Sequence[int | None], call: TensorCall, *operands: An
     whole, tensors = call.derived(batching.over_batch, (tuple(call.places[i] for i in batched),), operands, ())
     try:
         results = apply(whole, tensors)
-        call.returns_tuple = whole.returns_tuple
+        call.rebuild = whole.rebuild
     except TraceError:  # as PyTorch does for an operator that has no rule
         if not info.batch_size:
             raise

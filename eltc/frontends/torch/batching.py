@@ -7,6 +7,7 @@ from typing import Any
 
 from eltc.base.errors import TraceError
 from eltc.base.symbolic import Size
+from eltc.frontends.derived import leaves
 from eltc.frontends.torch.rewriting import BROADCAST_SCALES, ancestors, op_name, reapplied, rewritten
 from eltc.graph import tracing
 from eltc.graph.geometry import Geometry
@@ -17,7 +18,7 @@ from eltc.ops.layout import axis_order, transpose
 from eltc.ops.shapes import broadcast_to
 
 # Ops for which a batch only moves the axes that they name.
-_BY_AXIS = frozenset({"reduce", "count", "position", "blocks", "concatenate", "pack", "unpack", "view"})
+_BY_AXIS = frozenset({"reduce", "count", "position", "blocks", "windows", "concatenate", "pack", "unpack", "view"})
 
 
 def over_batch(function: Any, values: Sequence[Any], places: Sequence[int]) -> Any:
@@ -25,14 +26,13 @@ def over_batch(function: Any, values: Sequence[Any], places: Sequence[int]) -> A
     size = shape_of(values[places[0]])[0]
     samples = {place: _sample_of(values[place]) for place in places}
     batched = {samples[place]: values[place] for place in places}
-    returned = function([Tracer(samples[i]) if i in samples else x for i, x in enumerate(values)])
-    ends = [as_tracer(y).node for y in (returned if isinstance(returned, tuple | list) else [returned])]
+    returned, rebuild = leaves(function([Tracer(samples[i]) if i in samples else x for i, x in enumerate(values)]))
+    ends = [as_tracer(y).node for y in returned]
     new = rewritten(ends, BROADCAST_SCALES)
     for node in ancestors(new[y] for y in ends):
         if any(x in batched for x in node.inputs):
             batched[node] = _batched(node, [batched.get(x) for x in node.inputs], size)
-    results = tuple(batched[new[y]] if new[y] in batched else _repeated(new[y], size) for y in ends)
-    return results if isinstance(returned, tuple | list) else results[0]
+    return rebuild([batched[new[y]] if new[y] in batched else _repeated(new[y], size) for y in ends])
 
 
 def _sample_of(batch: Tracer) -> Node:

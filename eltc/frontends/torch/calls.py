@@ -8,8 +8,9 @@ from typing import Any
 
 import torch
 
+from eltc.api import structure
 from eltc.api.kernel import Kernel
-from eltc.frontends.derived import Keywords, derived_kernel, unflattened
+from eltc.frontends.derived import ONLY, Keywords, Rebuild, derived_kernel, unflattened
 from eltc.frontends.torch import operators, programs, symbolic_shapes, tensors
 
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -30,7 +31,7 @@ class TensorCall:
     values: Sequence[Any]  # with None at `places`
     places: tuple[int, ...]  # of the tensors
     is_compiled: bool  # by torch.compile, so that its graph is never saved
-    returns_tuple: bool = False  # known once it has run
+    rebuild: Rebuild = ONLY  # puts its results in what the function returns; known once it has run
 
     @classmethod
     def of(
@@ -61,12 +62,12 @@ class TensorCall:
             return self._run_as_operator(values)
         args, kwargs = unflattened(self.keywords, values)
         results = tensors.run(self.kernel, *args, **kwargs)
-        self.returns_tuple = isinstance(results, tuple)
-        return operators.as_tuple(results)
+        flat, self.rebuild = ([results], ONLY) if type(results) is torch.Tensor else structure.flatten(results)
+        return tuple(flat)
 
     def _run_as_operator(self, values: Sequence[Any]) -> tuple[Any, ...]:
         traced = symbolic_shapes.trace(self.kernel, self.keywords, values)
-        self.returns_tuple = traced.graph.returns_tuple
+        self.rebuild = traced.rebuild
         text = programs.to_text(self.kernel.__name__, traced.graph, self.kernel._options)
         # The batches of `torch.autograd.grad` fall back to a loop, but not for an operator that takes a list.
         is_own = self.is_compiled or any(isinstance(x, torch.Tensor) and _is_autograds_batch(x) for x in values)

@@ -6,8 +6,10 @@ operand, or None. `differentiation` sums it over the axes along which the operan
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -111,6 +113,13 @@ def _assign(g: Any, y: Any, x: Any, value: Any, key: Any) -> Any:
 def _concatenate(g: Any, y: Any, *parts: Any, axis: int) -> Any:
     edges = map(length_of, itertools.accumulate((shape_of(part)[axis] for part in parts), initial=0))
     return tuple(op.index(g, along(axis, slice(*each))) for each in itertools.pairwise(edges))
+
+
+def _windows(g: Any, y: Any, x: Any, axis: int, width: int) -> Any:
+    count = length_of(shape_of(y)[axis])
+    places = [along(axis, slice(i, i + count)) for i in range(width)]
+    parts = (op.assign(zeros_like(x, g.dtype), op.index(g, (..., i)), key) for i, key in enumerate(places))
+    return functools.reduce(operator.add, parts, zeros_like(x, g.dtype))
 
 
 def _gather(g: Any, y: Any, indexes: Any, table: Any, axis: int, aligned: bool) -> Any:
@@ -230,6 +239,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "index": lambda g, y, x, key: op.assign(zeros_like(x, g.dtype), g, with_slices(key)),
     "assign": _assign,
     "concatenate": _concatenate,
+    "windows": _windows,
     "gather": _gather,
     # Quantization, with scales that broadcast
     "quantize": _quantize,

@@ -15,7 +15,7 @@ from eltc.api.kernel import Kernel
 from eltc.base import dtypes, symbolic
 from eltc.base.errors import ArgumentError, NeedsValues, ShapeError
 from eltc.base.symbolic import Shape, Size
-from eltc.frontends.derived import Keywords, unflattened
+from eltc.frontends.derived import ONLY, Keywords, Rebuild, unflattened
 from eltc.frontends.torch.tensors import tensor_type
 from eltc.graph.nodes import Graph, Node, Shapes
 
@@ -26,6 +26,7 @@ _Sizes = dict[str, Size]  # by the name of each symbolic size: what it is traced
 
 class Traced(NamedTuple):
     graph: Graph
+    rebuild: Rebuild
     operands: list[Any]  # a tensor or a number for each of the graph's arguments
     shapes: Shapes
     lengths: dict[str, Any]  # PyTorch's size for each symbol in `shapes`
@@ -68,8 +69,16 @@ def trace(kernel: Kernel, keywords: Keywords, values: Sequence[Any]) -> Traced:
 
     def trace_with(sizes: _Sizes) -> Traced:
         shapes: list[Shape] = [tuple(sizes[n] if isinstance(n, str) else n for n in shape) for shape in named]
-        graph = function.trace(arguments, shapes, is_call=False)
-        return Traced(graph, operands, graph.shapes(shapes)[0], lengths)
+        ending = function._trace(arguments, shapes, is_call=False, recording=None)
+        function.report_lost_writes(node.label for node in ending.changed)
+        graph = ending.graph
+        return Traced(
+            graph,
+            ending.rebuild or (tuple if graph.returns_tuple else ONLY),
+            operands,
+            graph.shapes(shapes)[0],
+            lengths,
+        )
 
     try:
         return trace_with({name: symbolic.symbol(name) for name in lengths})

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from eltc.api import structure
 from eltc.api.kernel import Kernel
 from eltc.base import dtypes
 from eltc.base.arrays import tensor_elements
@@ -43,7 +44,10 @@ def as_array(tensor: Any, where: str) -> Array:
 
 
 def _as_tensors(results: Any) -> Any:
-    return tuple(map(_as_tensors, results)) if isinstance(results, tuple) else as_tensor(np.asarray(results))
+    if type(results) is np.ndarray:
+        return as_tensor(results)
+    arrays, rebuild = structure.flatten(results)
+    return rebuild([as_tensor(np.asarray(x)) for x in arrays])
 
 
 def _call_through_numpy(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any], records_gradients: bool) -> Any:

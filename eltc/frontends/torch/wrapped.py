@@ -29,7 +29,12 @@ def wrap(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
     torch.compile and torch.export keep it as one operator.
     """
-    wrapped = Wrapped((kernel if isinstance(kernel, Kernel) else jit(kernel)).with_options(order="C"))
+    kernel = kernel if isinstance(kernel, Kernel) else jit(kernel)
+    if kernel._function.inplace:
+        raise ArgumentError(
+            f"{kernel.__name__}: a wrapped kernel returns new tensors; to work in place, call it itself"
+        )
+    wrapped = Wrapped(kernel.with_options(order="C"))
     numbered.register(wrapped.__name__, wrapped)
     return wrapped
 
@@ -64,7 +69,7 @@ class Wrapped:
         # A graph that is saved must hold the operator, which has derivatives of its own, and not a Python function.
         is_saved = _is_tracing() or torch.compiler.is_exporting()
         results = call.run(operands) if is_saved else autograd.apply(call, operands)
-        return results if call.returns_tuple else results[0]
+        return call.rebuild(results)
 
     def _with_options(self, options: dict[str, Any]) -> Kernel:
         if "out" in options:

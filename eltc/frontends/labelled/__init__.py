@@ -1,0 +1,1 @@
+"""Kernels on xarray's and pandas' arrays. The function gets tracers that know their labels."""
