@@ -37,8 +37,8 @@ __all__ = [  # noqa: RUF022
     "left_shift", "less", "less_equal", "load", "log", "log10", "log1p", "log2", "logical_and", "logical_not",
     "logical_or", "logical_xor", "max_n", "maximum", "mean", "mean_n", "min_n", "minimum", "mish", "mod", "multiply",
     "multiply_add", "negative", "not_equal", "pack", "power", "prelu", "prod", "prod_n", "quantize", "quantized",
-    "radians", "reciprocal", "relayout", "relu", "remainder", "right_shift", "rint", "sigmoid", "sign", "signbit",
-    "sin", "sinh", "softmax", "softplus", "sqrt", "square", "squared_difference", "std", "subtract",
+    "radians", "reciprocal", "relayout", "relu", "remainder", "resize", "right_shift", "rint", "sigmoid", "sign",
+    "signbit", "sin", "sinh", "softmax", "softplus", "sqrt", "square", "squared_difference", "std", "subtract",
     "subtract_multiply", "swish", "synchronize", "tan", "tanh", "to_device", "transpose", "trunc", "trunc_divide",
     "unpack", "var", "where",
 ]

@@ -39,6 +39,8 @@ def reason_to_leave_out(case):
         return "types"
     if case.name.startswith("test_scatter") and "mean" in case.name:
         return "operators"
+    if "tf_crop_and_resize" in case.name:
+        return "operators"
     if "small_log_probability" in case.name and "_expanded" in case.name:
         return "the expansion loses what the case tests"
     return "training" if "training" in case.name else None

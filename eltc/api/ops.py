@@ -10,6 +10,7 @@ _STATIC = frozenset(
     {"approximate", "axes", "axis", "block_size", "container", "count", "destination", "dtype"}
     | {"key", "precision", "reciprocal", "saturate", "source"}
     | {"keepdims", "qmax", "qmin", "rounding", "symmetric"}
+    | {"antialias", "method", "size"}
 )
 
 

@@ -255,6 +255,20 @@ class _LikeRelayout(Kernel):
         order: str | None = None,
     ) -> Any: ...
 
+class _LikeResize(Kernel):
+    def __call__(
+        self,
+        x: Any,
+        size: Any,
+        *,
+        axes: Any = (0, 1),
+        method: Any = "bilinear",
+        antialias: Any = True,
+        out: Any = None,
+        target: TargetSpec | None = None,
+        order: str | None = None,
+    ) -> Any: ...
+
 class _LikeSoftmax(Kernel):
     def __call__(
         self, x: Any, axis: Any = -1, *, out: Any = None, target: TargetSpec | None = None, order: str | None = None
@@ -483,6 +497,8 @@ relu: _LikeAbs
 """max(x, 0). NaN stays NaN."""
 remainder: _LikeAdd
 """The remainder with the sign of x2, as Python's `%`. An integer divided by 0 leaves 0."""
+resize: _LikeResize
+"""x with the lengths `size` along `axes`, by the method "nearest", "bilinear" or "bicubic". uint8 gives Pillow's bytes, or without `antialias` is within one code of OpenCV. Floats follow PyTorch."""
 right_shift: _LikeAdd
 """x1 >> x2. A count that is negative, or the width or more, gives 0, or -1 for a negative x1."""
 rint: _LikeAbs

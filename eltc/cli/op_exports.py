@@ -33,6 +33,7 @@ def _arguments(op: Op, dtype: DType) -> tuple[list[str], dict[str, Any]]:
         "dynamic_quantize": ([matrix], {"axis": 0}),
         "transpose": ([matrix], {}),
         "relayout": ([f"{dtype}[n,h,w,c]"], {"source": "NHWC", "destination": "NCHW"}),
+        "resize": ([f"{dtype}[h,w,3]"], {"size": (224, 224)}),
         "pack": ([matrix], {"container": "uint8" if dtypes.bit_width(dtype) < 8 else "uint32"}),
         "unpack": ([matrix], {"dtype": "int4" if dtypes.is_signed(dtype) else "uint4"}),
     }

@@ -190,3 +190,14 @@ def test_blocks_triangles_and_pools_with_dynamic_sizes(target):
         assert_all_same(function(*inputs), onnxruntime_of(model)(*inputs))
     with pytest.raises(eltc.ShapeError, match="does not divide into blocks of 2 x 2"):
         function(np.zeros((1, 8, 3, 2), "f4"), np.array(0), np.zeros((1, 3), "i8"))
+
+
+@pytest.mark.parametrize("mode", ["reflect", "wrap"])
+def test_an_exported_pad_may_be_wider_than_the_array(mode):
+    model = parsed(f'g (float[n] x) => (y) {{ y = Pad<mode="{mode}">(x, k) }}', k=[2, 7])
+    function = exported(model)
+    for n in (1, 2, 3, 9):
+        x = np.arange(n, dtype="f4")
+        assert_same(function(x), np.pad(x, (2, 7), mode))
+    with pytest.raises(eltc.ShapeError, match="an empty axis"):
+        function(np.zeros(0, "f4"))

@@ -66,7 +66,7 @@ def assert_right(names, inputs, target):
 def _the_other_ops(x, scale):
     packed = eltc.pack(eltc.quantize(x.astype("float16"), scale, 0, "int4", axis=1))
     back = eltc.dequantize(eltc.unpack(packed, "int4"), 0.3, 1, "bfloat16").astype("float32")
-    return packed, eltc.relayout(back[::-1], "HW", "WH") + eltc.transpose(x)
+    return packed, eltc.relayout(back[::-1], "HW", "WH") + eltc.transpose(x), eltc.resize(x, 3, axes=1)
 
 
 @eltc.jit

@@ -44,6 +44,7 @@ class CpuBackend(Backend):
 
     kind = CpuDevice.kind
     index_type = dtypes.I64
+    has_slow_gathers = True
     max_size_symbols = 28  # IREE passes up to 64 words, of which a size takes two
 
     @property

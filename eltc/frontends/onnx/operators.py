@@ -14,7 +14,7 @@ import numpy as np
 from eltc.api import ops
 from eltc.base import dtypes
 from eltc.base.errors import ArgumentError, TraceError
-from eltc.frontends.onnx import layout, masks, quantization, reductions, scattering
+from eltc.frontends.onnx import layout, masks, quantization, reductions, resizing, scattering
 from eltc.frontends.onnx.reductions import reduction, widened
 from eltc.frontends.onnx.tensors import element_type
 from eltc.graph import tracing
@@ -192,6 +192,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Pad": layout.pad,
     "DepthToSpace": layout.depth_to_space,
     "SpaceToDepth": layout.space_to_depth,
+    "Resize": resizing.resize,
     "Trilu": masks.trilu,
     "OneHot": masks.one_hot,
     "Gather": layout.gather,
@@ -243,6 +244,7 @@ COMPILE_TIME_INPUTS = {
     **{name: (1,) for name in OPERATORS if name.startswith("Reduce")},
     "Slice": (1, 2, 3, 4),
     "Pad": (1, 3),
+    "Resize": (1, 2, 3),
     "Range": (0, 1, 2),
     "ConstantOfShape": (0,),
     "Dropout": (2,),

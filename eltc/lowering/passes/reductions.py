@@ -6,7 +6,8 @@ All methods combine floats in the order of `ops.summation`.
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ from eltc.graph.tracing import Tracer
 from eltc.lowering.backend import Backend, ReducedAxis
 from eltc.lowering.forms.request import Request, Stored
 from eltc.lowering.passes.common_values import with_inputs
+from eltc.lowering.passes.filters import Filters
 from eltc.lowering.passes.memory_order import MemoryOrders
+from eltc.ops.filtering import filter_windows, sum_in_turn
 from eltc.ops.indexing import along, index
 from eltc.ops.layout import transpose
 from eltc.ops.reductions import from_order_key, order_key
@@ -30,14 +33,14 @@ from eltc.ops.summation_levels import PART, accumulate, window
 
 
 def expand_reductions(request: Request, backend: Backend) -> Request:
-    if not any(node.op and node.op.traits.reduces for node in request.graph.nodes):
-        return request
     expansion, new, shapes = _Expansion(request, backend), dict[Node, Node](), request.shapes
+    if not any(map(expansion.rewrite_of, request.graph.nodes)):
+        return request
     for node in request.graph.nodes:
         inputs = tuple(new[x] for x in node.inputs)
-        if node.op is not None and node.op.traits.reduces:
+        if rewrite := expansion.rewrite_of(node):
             with tracing.building(shapes), tracing.labelled(node.label):
-                new[node] = expansion.reduce(Tracer(inputs[0]), shapes[node], **node.attrs).node
+                new[node] = rewrite(Tracer(inputs[0]), **node.attrs).node
         else:
             new[node] = with_inputs(node, inputs, shapes)
     expanded = request.with_results([new[node] for node in request.graph.results])
@@ -48,6 +51,18 @@ class _Expansion:
     def __init__(self, request: Request, backend: Backend):
         self._shapes, self._backend, self._orders = request.shapes, backend, MemoryOrders(request)
         self.stored = dict(request.stored)
+        filters = Filters(request.shapes, self._orders, self._store, backend.has_slow_gathers)
+        self._of_filters: dict[str, Callable[..., Any]] = {
+            filter_windows.__name__: filters.windows,
+            sum_in_turn.__name__: filters.sum_in_turn,
+        }
+
+    def rewrite_of(self, node: Node) -> Callable[..., Any] | None:
+        """The function of its operand and its attributes that replaces a node, if there is one."""
+        if node.op is None:
+            return None
+        reduce = functools.partial(self.reduce, result=self._shapes[node]) if node.op.traits.reduces else None
+        return self._of_filters.get(node.op.name, reduce)
 
     def reduce(self, x: Tracer, result: Shape, combine: str, axes: Sequence[int]) -> Any:
         shape, first, end = self._shapes[x.node], axes[0], axes[-1] + 1

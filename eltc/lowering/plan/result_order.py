@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from eltc.base import symbolic
 from eltc.base.layout import Order
 from eltc.base.symbolic import Shape, Size
 
 
+def _unclamped(function: str) -> Callable[[Size, Size], Size]:
+    """In place of "min" or "max", which would hide how far an index moves."""
+
+    def choose(a: Size, b: Size) -> Size:
+        moving = [size for size in (a, b) if any(name.startswith("#") for name in symbolic.symbols(size))]
+        return moving[0] if moving else symbolic.FUNCTIONS[function](a, b)
+
+    return choose
+
+
+_UNCLAMPED = {**symbolic.FUNCTIONS, "min": _unclamped("min"), "max": _unclamped("max")}
+
+
 def _stored_order(address: Size, counters: Sequence[Size]) -> Order:
     """The axes along which `address` moves, by falling stride."""
+    if any(atom.function in ("min", "max") for atom in symbolic.atoms(address)):
+        address = symbolic.fold(address, lambda atom: symbolic.symbol(atom.text), int, _UNCLAMPED)
     used, far = symbolic.symbols(address), 1 << 20  # far enough to see through a division by a block size
     start = {name: 0 for name in used if name.startswith("#")}
     origin = symbolic.evaluate(address, start, far)
