@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from eltc.base import symbolic
 from eltc.base.symbolic import Atom, Size
@@ -15,8 +15,11 @@ def is_nonnegative(size: Size, extents: Mapping[str, Size] = {}, steps: int = _M
     """False means that it is not known. Each symbol in `extents` is below its extent."""
     if isinstance(size, int):
         return size >= 0
-    if symbolic.bounds(size)[0] >= 0:
-        return True
+    low, high = symbolic.bounds(size)
+    if low >= 0 or high < 0:
+        return low >= 0
+    if len(size.terms) <= 2 and all(_is_plain_counter(atoms, extents) for atoms, _ in size.terms):
+        return False  # the bounds were tight
 
     def urgency(atom: Atom) -> int:
         """A counter is replaced only once no call hides it, and other calls may cancel against its extent."""
@@ -39,6 +42,11 @@ def is_nonnegative(size: Size, extents: Mapping[str, Size] = {}, steps: int = _M
         return isinstance(b, int) and holds(rest * b + factor * a - max(factor, 0) * (b - 1) + b - 1)
     cases = (holds(rest + factor * each) for each in atom.args)
     return all(cases) if (atom.function == "min") == (factor > 0) else any(cases)
+
+
+def _is_plain_counter(atoms: Sequence[Atom], extents: Mapping[str, Size]) -> bool:
+    """Whether this product is a constant, or one symbol whose extent says no more than its bound."""
+    return not atoms or (len(atoms) == 1 and extents.get(atoms[0].text) == atoms[0].bound)
 
 
 def least(a: Size, b: Size, extents: Mapping[str, Size] = {}) -> Size:

@@ -39,12 +39,16 @@ class Expr:
         self.terms, self._hash = terms, 0
 
     def __add__(self, other: Size) -> Size:
-        return self if other == 0 else polynomial((*self.terms, *terms(other)))
+        if isinstance(other, Expr):
+            return polynomial((*self.terms, *other.terms))
+        (atoms, constant), *others = self.terms  # a constant comes first
+        constant, varying = (other, self.terms) if atoms else (constant + other, others)
+        return Expr((((), constant), *varying) if constant else tuple(varying))
 
     def __mul__(self, other: Size) -> Size:
-        if other == 1:
-            return self
-        return polynomial((tuple(sorted(a + b)), i * j) for a, i in self.terms for b, j in terms(other))
+        if isinstance(other, Expr):
+            return polynomial((tuple(sorted(a + b)), i * j) for a, i in self.terms for b, j in other.terms)
+        return self if other == 1 else Expr(tuple((atoms, i * other) for atoms, i in self.terms)) if other else 0
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -126,10 +130,10 @@ def bounds(size: Size) -> tuple[float, float]:
         return size, size
     low: float = 0
     high: float = 0
-    for atoms, factor in terms(size):
+    for atoms, factor in size.terms:
         corners: list[float] = [factor]
         for atom in atoms:
-            products = [a * b if a and b else 0 for a in corners for b in _atom_bounds(atom)]
+            products = [a * b if a and b else 0 for b in _atom_bounds(atom) for a in corners]
             corners = [min(products), max(products)]
         low, high = low + corners[0], high + corners[-1]
     return low, high

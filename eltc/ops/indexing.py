@@ -157,6 +157,17 @@ def index(x: Any, key: Any) -> Any:
     return apply("index", x, key=plain_key(key, x.ndim))
 
 
+def _lies_outside(index: Index, key: Sequence[Any], shape: Shape) -> bool:
+    """A quick test, for loops that assign one row or element after another."""
+    places = (item for item in key if item is not None)
+    for item, place, size in zip(places, index, shape):
+        if isinstance(item, int) and isinstance(row := item + size if item < 0 else item, int):
+            low, high = symbolic.bounds(place)
+            if not low <= row <= high:
+                return True
+    return False
+
+
 class _Assignment(Join):
     def ndim(self, ndims: Sequence[int], attrs: Attrs) -> int:
         return ndims[0]
@@ -169,6 +180,8 @@ class _Assignment(Join):
         return shapes[0]
 
     def choices(self, index: Index, shapes: Sequence[Shape], attrs: Attrs) -> list[Choice]:
+        if _lies_outside(index, attrs["key"], shapes[0]):
+            return [Choice((), 0, index)]
         counters, tests, inside = iter(index), list[Size](), list[Size]([0] * len(shapes[1]))
         for item, size in _with_sizes(attrs["key"], shapes[0]):
             if item is None:

@@ -22,12 +22,15 @@ _MAX_ROW_ELEMENTS = 32768  # beyond this, threads would better share the row
 _FEW_PER_ROW = 4
 
 
+def is_held_whole(nest: LoopNest) -> bool:
+    """Whether one tile takes all steps of its outermost loop, which can then not be cut into blocks."""
+    return 0 in vector_axes(nest.extents, nest.stage)[0]
+
+
 def blocking_of(
     nests: Sequence[LoopNest], scratch: Sequence[Layout], own: Container[Buffer], costs: Costs
 ) -> Blocking | None:
-    """`own` is the scratch that no other nest uses."""
-    if any(0 in vector_axes(nest.extents, nest.stage)[0] for nest in nests):  # a tile holds that loop whole
-        return None
+    """The blocks of these nests, none of which `is_held_whole`. `own` is the scratch that no other nest uses."""
     outermost = [nest.extents[0] for nest in nests]
     made = {b: None for nest in nests for b, _ in nest.stage.writes if b is not None and b.role == "scratch"}
     for rows in (outermost[0] if len(set(outermost)) == 1 else common_factor(outermost), 1):

@@ -6,7 +6,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from eltc.backends.cpu.blocks import blocking_of
+from eltc.backends.cpu.blocks import blocking_of, is_held_whole
 from eltc.backends.cpu.halos import with_halos
 from eltc.backends.cpu.walks import WalkedNest, walk_rows
 from eltc.base.layout import Layout
@@ -30,10 +30,12 @@ def group(nests: Sequence[LoopNest], scratch: list[Layout], results: Sequence[La
     def walked(number: int) -> WalkedNest | None:
         return walk_rows(nests[number], lambda buffer: (scratch if buffer.role == "scratch" else results)[buffer.key])
 
+    whole = [number for number, nest in enumerate(nests) if is_held_whole(nest)]
     groups: list[Group] = []
     end = len(nests)
     while end:
-        longest = _without_halos(nests, end, uses, scratch, backend)
+        earliest = max([end - _MAX_PHASES, 0, *(number + 1 for number in whole if number < end)])
+        longest = _without_halos(nests, earliest, end, uses, scratch, backend)
         found = with_halos(end, walked, uses, scratch, backend) if len(longest.nests) < end else None
         if found is not None and len(found.group.nests) > len(longest.nests):
             longest = found.group
@@ -46,12 +48,13 @@ def group(nests: Sequence[LoopNest], scratch: list[Layout], results: Sequence[La
 
 def _without_halos(
     nests: Sequence[LoopNest],
+    earliest: int,
     end: int,
     uses: Mapping[Buffer, Sequence[int]],
     scratch: Sequence[Layout],
     backend: Backend,
 ) -> Group:
-    for start in range(max(end - _MAX_PHASES, 0), end - 1):
+    for start in range(earliest, end - 1):
         bound = Group(nests[start:end]).buffers
         own = {buffer for buffer in bound if start <= uses[buffer][0] and uses[buffer][-1] < end}
         blocking = blocking_of(nests[start:end], scratch, own, backend.costs)

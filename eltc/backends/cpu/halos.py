@@ -11,6 +11,7 @@ import functools
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from eltc.backends.cpu.blocks import is_held_whole
 from eltc.backends.cpu.stack import fitting_the_stack
 from eltc.backends.cpu.walks import Walk, WalkedNest, row_length
 from eltc.base import symbolic
@@ -21,7 +22,6 @@ from eltc.lowering.backend import Backend
 from eltc.lowering.forms.loops import Loop
 from eltc.lowering.forms.nests import BLOCK, OWN_ROW, Blocking, Group, LoopNest, Move, Span
 from eltc.lowering.forms.steps import Access
-from eltc.lowering.plan.axes import vector_axes
 from eltc.lowering.plan.loops import numbered
 from eltc.runtime.descriptor import Buffer
 
@@ -120,8 +120,7 @@ def _on_the_stack(run: _Run, layouts: Mapping[Buffer, Layout], backend: Backend)
         return None
     nests = [each.nest for each, _ in run.phases]
     local = fitting_the_stack(dict.fromkeys(layouts, room), nests)
-    is_held_whole = any(x.rows != 1 and 0 in vector_axes(x.nest.extents, x.nest.stage)[0] for x, _ in run.phases)
-    if len(local) < len(layouts) or is_held_whole:
+    if len(local) < len(layouts) or any(each.rows != 1 and is_held_whole(each.nest) for each, _ in run.phases):
         return None
 
     def place(buffer: Buffer, walk: Walk) -> Size:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from eltc.base import symbolic
@@ -22,6 +22,7 @@ class PhaseForm(NamedTuple):
     nest: Dispatch
     ahead: tuple[tuple[Buffer, Size], ...]  # as in `Setting`
     sizes: tuple[str, ...]
+    primitives: Hashable  # which `nest` does not compare, and which also depend on `fast=`
 
 
 class Block:
@@ -50,7 +51,7 @@ class Block:
             steps, rows = self._fused.steps[number], ""
             placed = self._on_own_rows(phase, self._first * steps, self._count * steps)
             ahead = {b: code.bind(self._count * steps * stride) for b, stride in self._prefetched(phase).items()}
-        form, names = _form_of(self._with_bound_offsets(placed), ahead)
+        form, names = form_of(self._with_bound_offsets(placed), ahead)
         return form, [code.names[name] for name in names], rows
 
     def _on_own_rows(self, phase: Dispatch, first: Size, count: Size) -> Dispatch:
@@ -112,8 +113,8 @@ def _parts(offset: Size) -> tuple[Size, int]:
     return offset - fixed, fixed
 
 
-def _form_of(phase: Dispatch, ahead: Mapping[Buffer, Size]) -> tuple[PhaseForm, Sequence[str]]:
-    """Also the symbols that the form's sizes stand for."""
+def form_of(phase: Dispatch, ahead: Mapping[Buffer, Size]) -> tuple[PhaseForm, Sequence[str]]:
+    """The nest's form, and the symbols that its sizes stand for."""
     parts = (size for _, (offset, strides, irregular) in phase.stage.accesses for size in (offset, *strides, irregular))
     names = list(dict.fromkeys(name for x in (*phase.extents, *parts, *ahead.values()) for name in size_symbols(x)))
     symbols = {name: symbolic.symbol(f"q{number}") for number, name in enumerate(names)}
@@ -130,4 +131,4 @@ def _form_of(phase: Dispatch, ahead: Mapping[Buffer, Size]) -> tuple[PhaseForm, 
 
     nest = dataclasses.replace(phase, extents=(*map(renamed, phase.extents),), stage=phase.stage.with_accesses(access))
     prefetched = tuple((buffers[buffer], renamed(size)) for buffer, size in ahead.items())
-    return PhaseForm(nest, prefetched, tuple(map(str, symbols.values()))), names
+    return PhaseForm(nest, prefetched, tuple(map(str, symbols.values())), phase.program.results), names

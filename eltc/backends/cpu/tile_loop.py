@@ -100,7 +100,8 @@ class TileLoops:
                 shape[axis] = step
         codes["step"].names = codes["tile"].names
         innermost: Level = "step" if stage.reduction and not stage.reduction.lanes else "tile"
-        table_axes = sorted({axis for read in stage.tables for axis in stage.reads[read].address.axes})
+        tables, buffers = stage.tables, stage.buffers
+        table_axes = sorted({axis for read in tables for axis in stage.reads[read].address.axes})
         lanes = shuffles.lanes(shape, slowest=table_axes)
         part = self._part(len(lanes))
         parts = [lanes[start : start + part] for start in range(0, len(lanes), part)]
@@ -118,7 +119,7 @@ class TileLoops:
             buffer, address = access
             assert buffer is not None
             pieces, places = shuffles.pieces(wanted, (*address.strides, 1), gaps=name.startswith("x"))
-            base, binding = codes[level].bind(address_at(address, at)), stage.buffers.index(buffer)
+            base, binding = codes[level].bind(address_at(address, at)), buffers.index(buffer)
             placed = [(codes[level].emit(base + offset), length, start) for offset, length, start in pieces]
             total, itemsize = sum(piece.length for piece in pieces), buffer.dtype.itemsize
             ahead = self.setting.ahead.get(buffer) if level == "tile" and total * itemsize * 4 >= _CACHE_LINE else None
@@ -128,7 +129,7 @@ class TileLoops:
 
         def load(number: int, read: Access) -> Transfer:
             """A table has one lane in each part, and loads all its entries for that lane."""
-            entries = stage.tables.get(number, 0)
+            entries = tables.get(number, 0)
             wanted = [
                 (*lane, i) for each in parts for lane in each[: 1 if entries else None] for i in range(entries or 1)
             ]
@@ -172,10 +173,11 @@ class TileLoops:
         varying = {axis for part in parts for axis, places in enumerate(zip(*part)) if len(set(places)) > 1}
         splats = [i for i, read in enumerate(stage.reads) if varying.isdisjoint(read.address.axes)]
         in_registers = splats if unit.has_byte_primitives and lanes == unit.lanes else []
+        gathered_tables = stage.tables.keys() - in_registers
         computed = [
             i
             for i, (buffer, address) in enumerate(stage.reads)
-            if buffer is None or address.is_irregular_along(*in_tile) or (i in stage.tables and i not in in_registers)
+            if buffer is None or address.is_irregular_along(*in_tile) or i in gathered_tables
         ]
         select = functools.partial(select_instructions, unit=unit, lanes=lanes, splats={f"x{i}" for i in splats})
         return emit_body(self.dispatch, backend, computed, sizes, select_instructions=select), computed

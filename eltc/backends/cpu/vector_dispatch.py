@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from eltc.backends.cpu.phases import Block, PhaseForm
+from eltc.backends.cpu.phases import Block, PhaseForm, form_of
 from eltc.backends.cpu.rows import RowsCode, emit_rows
 from eltc.backends.cpu.schedule import Rows, Tiled
 from eltc.backends.cpu.stack import slots_of
@@ -59,13 +60,22 @@ class VectorCode(NamedTuple):
 
 
 def emit_on_vectors(dispatch: Dispatch | Fused, backend: Backend, cpu: Cpu) -> Executable:
-    sizes = parameter_names(*dispatch.sizes)
     if isinstance(dispatch, Fused):
+        sizes = parameter_names(*dispatch.sizes)
         code, workgroups = _emit_fused(dispatch, backend, cpu, sizes), ceildiv(*dispatch.blocking[:2])
-    else:
-        nest, workgroups = _emit_nest(dispatch, Setting(backend, cpu, sizes))
-        code = VectorCode(nest.loops[0].body, len(sizes), [Routine(nest)])
-    return Executable(code, dispatch.buffers, [workgroups], [*map(symbolic.symbol, sizes)])
+        return Executable(code, dispatch.buffers, [workgroups], [*map(symbolic.symbol, sizes)])
+    form, names = form_of(dispatch, {})
+    parameters = [*map(symbolic.symbol, names)]
+    code, workgroups = _emit_alone(form, backend, cpu)
+    workgroups = symbolic.substitute(workgroups, dict(zip(form.sizes, parameters)))
+    return Executable(code, dispatch.buffers, [workgroups], parameters)
+
+
+@functools.lru_cache(maxsize=64)
+def _emit_alone(form: PhaseForm, backend: Backend, cpu: Cpu) -> tuple[VectorCode, Size]:
+    sizes = {name: f"p{number}" for number, name in enumerate(form.sizes)}
+    nest, workgroups = _emit_nest(form.nest, Setting(backend, cpu, sizes))
+    return VectorCode(nest.loops[0].body, len(sizes), [Routine(nest)]), workgroups
 
 
 def _emit_nest(nest: Dispatch, setting: Setting) -> tuple[TiledCode | RowsCode, Size]:
@@ -93,6 +103,7 @@ def _emit_fused(fused: Fused, backend: Backend, cpu: Cpu, sizes: Mapping[str, st
     return VectorCode(body, len(sizes), routines, phases, *steps, on_stack)
 
 
+@functools.lru_cache(maxsize=64)
 def _routine(form: PhaseForm, backend: Backend, cpu: Cpu) -> Routine:
     names = {name: name for name in form.sizes}
     code, workgroups = _emit_nest(form.nest, Setting(backend, cpu, names, True, dict(form.ahead)))

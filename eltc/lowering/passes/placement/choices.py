@@ -23,6 +23,7 @@ from eltc.lowering.passes.placement.uses import PlannedNest, UseFlow, Uses, elem
 from eltc.lowering.plan.regions import Edge, region_count
 
 _SMALL_SLICE = 4  # a view that leaves out more than all but one in so many elements may be stored in place of its array
+_PLAIN_REGIONS = 8  # count as one
 _WORTH_A_NEST = 16  # steps, for a value that is stored only since its reader is full
 
 
@@ -142,13 +143,15 @@ class _Placer:
         is_slower = times > 1 or any(use.is_gathered for use in uses)
         if len(uses) == 1 and not is_slower:
             return None
-        cone = self._cone(node, self._costs.max_copies)
-        if not cone.steps:
-            return None
-        if is_slower and self._model.gain(node, cone, uses) > 0:
-            return f"it is read {times:.3g} times over" if times > 1 else "it is read at computed indexes"
+        for limit in (_WORTH_A_NEST, self._costs.max_copies):  # the nearest steps often settle it
+            cone = self._cone(node, limit)
+            if is_slower and cone.steps and self._model.gain(node, cone, uses) > 0:
+                return f"it is read {round(times, 1):g} times over" if times > 1 else "it is read at computed indexes"
+            if cone.is_whole:
+                break
         # One nest that reads a value at one index shares its steps, however many those are.
-        if (len(uses) - 1) * (len(cone.steps) + len(cone.reads)) > self._costs.max_copies:
+        size = len(cone.steps) + len(cone.reads) if cone.is_whole else self._costs.max_copies + 1
+        if (cone.steps or not cone.is_whole) and (len(uses) - 1) * size > self._costs.max_copies:
             return f"its code would be needed {len(uses)} times"
         return None
 
@@ -172,13 +175,15 @@ class _Placer:
                     return x in self.stored or (self._flow.is_cut(x) and x not in self._inlined_joins)
 
                 body = self._model.cone(nest.roots, stops, self._costs.max_copies)
-                is_first = before == 1 and len(uses) == 1
+                # Regions that only copy or fill share their code, and so do the parts of one join.
+                is_first, is_plain = before == 1 and len(uses) == 1, nest.steps <= after
+                most = after if is_first else self._costs.max_regions * (_PLAIN_REGIONS if is_plain else 1)
                 copies = (after - before) * (len(body.steps) + len(body.reads) - 1)
-                if copies > 2 * self._costs.max_copies or (after > self._costs.max_regions and not is_first):
+                if copies > 2 * self._costs.max_copies or after > most:
                     return f"it would cut its reader into {after} regions"
         return None
 
     def inline_cheap_values(self) -> None:
         for node, uses in reversed(self._repeated.items()):
-            if not self._cone(node, self._costs.max_copies).joins and not self._why_not_repeated(node, uses):
+            if not self._why_not_repeated(node, uses) and not self._cone(node, self._costs.max_copies).joins:
                 del self.stored[node]

@@ -28,6 +28,7 @@ class Cone(NamedTuple):
     steps: list[Node]
     reads: list[Node]
     joins: list[Node]
+    is_whole: bool = True
 
 
 class CostModel:
@@ -60,8 +61,7 @@ class CostModel:
             new = [(x, path) for x in dict.fromkeys(operands) if (x, path) not in seen]
             seen.update(new)
             pending += new
-        cone.steps.extend(node for node, _ in pending if node.op is not None and not node.number and not stops(node))
-        return cone
+        return cone._replace(is_whole=not pending)
 
     def gain(self, node: Node, cone: Cone, uses: Uses) -> float:
         """The time that storing the node saves."""
@@ -75,9 +75,7 @@ class CostModel:
         spent = element_count(self._shapes[node]) * (weight + loads + byte * node.dtype.itemsize)
         if self._costs.row_elements and any(x.op and x.op.traits.reduces for x in cone.reads):
             return saved - spent  # it will be a phase of that reduction's dispatch, on a block that is in the cache
-        spare = (
-            self._costs.spare_ops * node.dtype.itemsize * max(count * self._not_hoisted(x) for x, count in uses.items())
-        )
+        spare = self._costs.spare_ops * node.dtype.itemsize * max(element_count(use.nest.shape) for use in uses)
         return saved - spent - spare - self._costs.nest
 
     def _load(self, node: Node) -> int:
