@@ -180,7 +180,9 @@ class TileLoops:
             if buffer is None or address.is_irregular_along(*in_tile) or i in gathered_tables
         ]
         select = functools.partial(select_instructions, unit=unit, lanes=lanes, splats={f"x{i}" for i in splats})
-        return emit_body(self.dispatch, backend, computed, sizes, select_instructions=select), computed
+        rows = stage.row_gathers(self.column) if varying == {self.column} else ()
+        body = emit_body(self.dispatch, backend, computed, sizes, consecutive=rows, select_instructions=select)
+        return body, computed
 
 
 def _interleaved(writes: Sequence[Access]) -> list[dict[int, int]]:

@@ -30,11 +30,13 @@ def emit_body(
     computed: Collection[int],
     sizes: Mapping[str, str],
     *,
+    consecutive: Collection[int] = (),
     distinct_results: bool = False,
     select_instructions: Callable[[Sequence[Value]], Sequence[Value]] = lambda roots: roots,
 ) -> Body:
     """The reads `computed` work out their own addresses. The template loads each other one as x<number>.
 
+    Those among them that are `consecutive` have neighbouring addresses in neighbouring lanes, and so are one load.
     The machine primitives that `select_instructions` leaves get their portable forms.
     """
     stage, loops, buffers = dispatch.stage, range(len(dispatch.extents)), dispatch.stage.buffers
@@ -52,7 +54,8 @@ def emit_body(
             if buffer is None:
                 return convert(index, read.dtype)
             index = index + convert(read.args[0], index.dtype) if is_lookup else index
-            return Value("gather", (index,), read.dtype, buffers.index(buffer))
+            form = "consecutive" * (read.immediate in consecutive)
+            return Value("gather", (index,), read.dtype, buffers.index(buffer), name=form)
         if read.primitive == "lookup":
             return read
         value = named_input(f"x{read.immediate}", read.dtype)

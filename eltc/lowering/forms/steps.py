@@ -11,10 +11,10 @@ from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from eltc.base import dtypes
+from eltc.base import dtypes, symbolic
 from eltc.base.dtypes import DType
 from eltc.base.weak import Fit
-from eltc.lowering.forms.loops import Address
+from eltc.lowering.forms.loops import Address, counter
 from eltc.runtime.descriptor import Buffer
 
 MAX_INTERLEAVED_TABLES = 4  # channels of a small axis that each have a table of their own
@@ -158,6 +158,20 @@ class Stage(NamedTuple):
     def labels(self) -> set[str]:
         """The ops that the user called, for messages."""
         return {step.label for step in self.steps if isinstance(step, FitNumber | Apply)}
+
+    def row_gathers(self, axis: int) -> set[int]:
+        """The reads that take a whole row of a table along this loop, as in `table[ids]`: their indexes stay put."""
+        moves: list[bool] = []
+        found: dict[int, bool] = {}
+        for step in self.steps:
+            moves.append(any(moves[number] for number in step.inputs))
+            if isinstance(step, Read | Lookup | Gather):
+                address = self.reads[step.access].address
+                is_uneven = str(counter(axis)) in symbolic.symbols(address.irregular)
+                is_row = isinstance(step, Gather) and address.strides[axis] == 1 and not (moves[-1] or is_uneven)
+                found[step.access] = is_row and found.get(step.access, True)
+                moves[-1] |= is_uneven or address.strides[axis] != 0
+        return {read for read, is_row in found.items() if is_row}
 
     def with_accesses(self, change: Callable[[Access], Access]) -> Stage:
         return self._replace(reads=tuple(map(change, self.reads)), writes=tuple(map(change, self.writes)))
