@@ -18,6 +18,7 @@ from eltc.backends import targets
 from eltc.base import dtypes
 from eltc.scalar.program import ScalarProgram
 from eltc.scalar.values import Value, const
+from support.planning import planned
 
 ROOT = Path(__file__).parent.parent
 
@@ -40,13 +41,27 @@ CASES = {
     "bias_relu.export.vulkan": lambda: _export(bias_relu, "vulkan", "float32[n,40]", "float32[40]"),
     "residual.export.cpu": lambda: _export(residual, "x86-64-v3", "uint8[n]", "uint8[n]"),
 }
+# Of these, only the plan is kept: their primitives and MLIR would be thousands of lines.
+PLANS = {
+    "reduction.plan.cpu": lambda: planned(lambda x: x / np.sqrt((x * x).sum(1, keepdims=True)), (100, 400)),
+    "join.plan.cpu": lambda: planned(lambda x: np.concatenate([x[:, 1:], -x[:, :1]], 1), (100, 400)),
+    "table.plan.cpu": lambda: planned(lambda x: np.exp(x / 64).astype("u1"), (10_000,), dtype="uint8"),
+    "stencil.plan.cpu": lambda: planned(_roots_of_neighbours, (1000, 1000)),
+}
 
 
-@pytest.mark.parametrize("name", CASES)
+def _roots_of_neighbours(x):
+    roots = np.sqrt(np.sqrt(x))
+    return roots[:-2] + roots[1:-1] + roots[2:]
+
+
+@pytest.mark.parametrize("name", CASES | PLANS)
 def test_each_stage(name, monkeypatch, capsys):
     monkeypatch.setenv("ELTC_DEBUG", "1")
-    CASES[name]()
+    (CASES | PLANS)[name]()
     printed, path = capsys.readouterr().err, ROOT / "tests/data/stages" / f"{name}.txt"
+    if name in PLANS:
+        printed = re.sub(r"^== (primitives|MLIR) ==\n(?:(?!== ).*\n)*", "", printed, flags=re.MULTILINE)
     if os.environ.get("ELTC_TEST_UPDATE"):
         path.write_text(printed, "utf-8")
     assert printed == path.read_text("utf-8")

@@ -268,6 +268,11 @@ def has_likely_value(size: Size) -> bool:
     return all(atom.likely or atom.function for atom in atoms(size))
 
 
+def is_likely_at_most(size: Size, limit: float) -> bool:
+    """For choices that only affect speed. A length of which nothing is known is taken to pass the limit."""
+    return estimate(size) <= limit if has_likely_value(size) else is_at_most(size, limit)
+
+
 def magnitude(size: Size) -> int:
     """Orders strides. Unknown sizes are taken to be past any slice's bound, and both even and odd."""
     if isinstance(size, int):

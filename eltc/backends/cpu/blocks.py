@@ -47,7 +47,7 @@ def blocking_of(
         sizes = {buffer: size for buffer, size in per_row.items() if size is not None}
         elements = [nest.steps_per_row(rows) * symbolic.product(nest.extents[1:]) for nest in nests]
         widest = functools.reduce(symbolic.maximum, dict.fromkeys([*elements, *sizes.values()]))
-        if is_at_most(widest if rows == 1 else symbolic.estimate(widest), _MAX_ROW_ELEMENTS):
+        if symbolic.is_likely_at_most(widest if rows == 1 else symbolic.estimate(widest), _MAX_ROW_ELEMENTS):
             most = _MAX_BLOCK_ROWS * (_FEW_PER_ROW if is_at_most(widest, _FEW_PER_ROW) else 1)
             block = _block_elements(nests, elements) // symbolic.maximum(widest, 1)
             block = symbolic.maximum(symbolic.minimum(block, most), 1)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from eltc.base.symbolic import is_at_most
+from eltc.base.symbolic import is_likely_at_most
 from eltc.lowering.backend import Costs, ReducedAxis, ReductionMethod
 from eltc.ops.summation import LANES
 from eltc.ops.summation_levels import PART
@@ -28,8 +28,12 @@ _FEW_ROWS = 15  # more are enough for the threads
 def reduction_method(axis: ReducedAxis) -> ReductionMethod:
     """A row that lies along memory is one loop on vectors. Across rows, each lane keeps a result of its own."""
     is_short = isinstance(axis.length, int) and axis.length <= LANES
-    if is_short and is_at_most(axis.length, _MAX_UNROLLED_ROW):
+    if is_short and is_likely_at_most(axis.length, _MAX_UNROLLED_ROW):
         return "unrolled"
-    if is_at_most(axis.stride, 1 if is_short else _MAX_ROW_STRIDE):
-        return "row" if is_at_most(axis.length, _LONG_ROW) or not is_at_most(axis.results, _FEW_ROWS) else "parts"
+    if is_likely_at_most(axis.stride, 1 if is_short else _MAX_ROW_STRIDE):
+        return (
+            "row"
+            if is_likely_at_most(axis.length, _LONG_ROW) or not is_likely_at_most(axis.results, _FEW_ROWS)
+            else "parts"
+        )
     return "unrolled" if is_short else "levels"

@@ -111,7 +111,9 @@ class _Builder:
         shape, length = self._shapes[node], self._shapes[node.inputs[0]][-1]
         layout, counters, extent = Layout.dense(node.dtype, shape), counters_of(shape), part or length
         is_short = isinstance(extent, int) and extent <= SMALL_AXIS
-        is_fixed = bool(part or (lanes and is_short and not symbolic.is_at_most(symbolic.product(shape), _FEW_ROWS)))
+        is_fixed = bool(
+            part or (lanes and is_short and not symbolic.is_likely_at_most(symbolic.product(shape), _FEW_ROWS))
+        )
         step = counter(len(shape), extent)
         loops = [*loops_over(shape, range(len(shape))), Loop(str(step), extent, is_fixed)]
         index = (*counters[:-1], counters[-1] * part + step) if part else (*counters, step)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from eltc.base.layout import Layout
@@ -16,6 +17,7 @@ from eltc.runtime.descriptor import Buffer
 def verify_nests(nests: Nests, arguments: Sequence[Layout]) -> None:
     """Raises AssertionError unless the nests are well formed, stay inside their buffers, and write each result once."""
     written: Counter[Buffer] = Counter()
+    runs: defaultdict[Buffer, list[tuple[int, int]]] = defaultdict(list)  # a result's writes that have no gaps
     fits = not any(estimate(condition.zero) for condition in nests.conditions)  # or no call has the likely sizes
     for group in nests.groups:
         for number, nest in enumerate(group.nests):
@@ -27,12 +29,16 @@ def verify_nests(nests: Nests, arguments: Sequence[Layout]) -> None:
             extents = [*map(estimate, nest.extents)]
             for write in nest.stage.writes:
                 assert write.buffer is not None
-                written[write.buffer] += repeats * _elements_written(nest, write, extents)
+                written[write.buffer] += repeats * (count := _elements_written(nest, write, extents))
+                if write.buffer.role == "result" and count and repeats == 1 and write.address.is_dense(nest.extents):
+                    runs[write.buffer].append((estimate(write.address.offset), count))
             if fits and repeats and 0 not in extents:
                 _check_bounds(nest, extents, group, nests, arguments)
     for key, layout in enumerate(nests.results if fits else ()):
         count, wanted = written[Buffer("result", key, layout.dtype)], math.prod(map(estimate, layout.shape))
         assert count == wanted, f"result {key} has {wanted} elements, but {count} are written"
+        for (start, count), (following, _) in itertools.pairwise(sorted(runs[Buffer("result", key, layout.dtype)])):
+            assert start + count <= following, f"elements of result {key} from {following} on are written twice"
 
 
 def _elements_written(nest: LoopNest, write: Access, extents: Sequence[int]) -> int:

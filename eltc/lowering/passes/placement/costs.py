@@ -98,7 +98,7 @@ class CostModel:
 
     def _not_hoisted(self, use: Use) -> float:
         """The share of a use's count that is left if the loop that vectors run along does not change the value."""
-        long = [loop for loop in use.nest.loops if not symbolic.is_at_most(loop.extent, SMALL_AXIS)]
+        long = [loop for loop in use.nest.loops if not symbolic.is_likely_at_most(loop.extent, SMALL_AXIS)]
         if (
             not self._costs.hoisted_lanes
             or not long
@@ -111,7 +111,7 @@ class CostModel:
     def _stays_near(self, node: Node, uses: Uses) -> bool:
         """Whether it fits a cache, or its readers need only a few of its rows at a time."""
         shape, itemsize = self._shapes[node], node.dtype.itemsize
-        if symbolic.is_at_most(symbolic.product(shape) * itemsize, self._costs.cache_bytes):
+        if symbolic.is_likely_at_most(symbolic.product(shape) * itemsize, self._costs.cache_bytes):
             return True
         outer: list[int] = []
         halo = 0
@@ -124,8 +124,8 @@ class CostModel:
                 break
         row = symbolic.product(size for axis, size in enumerate(shape) if axis not in outer)
         if halo:
-            return symbolic.is_at_most(row * (halo + 1) * itemsize, self._costs.cache_bytes)
-        return bool(outer) and symbolic.is_at_most(row, self._costs.row_elements)
+            return symbolic.is_likely_at_most(row * (halo + 1) * itemsize, self._costs.cache_bytes)
+        return bool(outer) and symbolic.is_likely_at_most(row, self._costs.row_elements)
 
 
 def _followed_loops(use: Use) -> list[tuple[int, int]]:
