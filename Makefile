@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint lowest sanitize pythons aarch64 fuzz bench launcher
 
 demo: $(VENV)/examples.installed
-	$(BIN)/python examples/image_to_int8.py $(if $(PHOTO),"$$PHOTO")
+	$(BIN)/python examples/photo_to_tensor.py $(if $(PHOTO),"$$PHOTO")
 
 test: $(VENV)/dev.installed launcher
 	$(BIN)/python -m pytest -n auto --dist worksteal

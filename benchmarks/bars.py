@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from benchmarks import cliffs, fast_forms, idle, lengths, scaling
+from benchmarks import cliffs, fast_forms, idle, lengths, resizing, scaling
 from benchmarks.comparison import Grid, grouped, over_fastest_peer, ratio, size_label
 from benchmarks.jobs.workloads import LAYERS
 from benchmarks.records import Measurement
@@ -138,6 +138,11 @@ def _jobs(records: Sequence[Measurement]) -> Iterator[Ratios]:
     yield _Speed("A table of bytes, and NV12", ["look_up", "nv12"], "opencv", 1).ratios(records)
 
 
+def _resize(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    yield _Speed("1080p to 224 x 224, antialiased", resizing.ANTIALIASED.values(), "torch", 1.5).ratios(records)
+    yield _Speed("1080p to 640 x 360 float32 planes", [resizing.BLOB], "opencv", 2).ratios(records)
+
+
 def _pause(records: Sequence[Measurement]) -> Iterator[Ratios]:
     yield _ADD.ratios(records)
 
@@ -237,6 +242,7 @@ def _startup(records: Sequence[Measurement]) -> Iterator[Ratios]:
 _JUDGES = {
     "workloads": _workloads,
     "jobs": _jobs,
+    "resize": _resize,
     "pause": _pause,
     "overhead": _overhead,
     "c": _from_c,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from benchmarks import bars, comparison, scaling, summary
+from benchmarks import bars, comparison, resizing, scaling, summary
 from benchmarks.comparison import ratio
 from benchmarks.records import Measurement
 from benchmarks.runners import ALL
@@ -60,7 +60,7 @@ def _times(records: Sequence[Measurement]) -> str:
             "workload": record.workload,
             "result": "×".join(map(str, record.shape)),
             "pause": microseconds(record.pause or None),
-            **{name: microseconds(record.seconds.get(name)) for name in (*ALL, scaling.ONE_THREAD)},
+            **{name: microseconds(record.seconds.get(name)) for name in (*ALL, resizing.PILLOW, scaling.ONE_THREAD)},
             "fastest peer": comparison.fastest_peer(record) or "",
             "peer / eltc": factor(comparison.over_fastest_peer(record)),
             "floor / eltc": factor(ratio(record, "floor")),

@@ -13,6 +13,7 @@ from benchmarks import (
     lengths,
     measure,
     overhead,
+    resizing,
     runners,
     scaling,
     startup,
@@ -78,6 +79,7 @@ def _basics(settings: Settings, threads: int) -> Iterator[Measurement]:
 SECTIONS: dict[str, Callable[[Settings, int], Iterator[Measurement]]] = {
     "workloads": _workloads,
     "jobs": _jobs,
+    "resize": resizing.run,
     "pause": _pause,
     "unaligned": _unaligned,
     "overhead": overhead.run,

@@ -1,6 +1,6 @@
-"""The steps around an object detector, in plain NumPy: from a camera's NV12 frame to its input, and to boxes.
+"""The steps around an object detector, in NumPy's terms: from a camera's NV12 frame to its input, and to boxes.
 
-Each is one kernel. The functions also run without the decorator, which is what they are compared with.
+Each is one kernel. It is compared with its `.reference`, which runs the same function op by op in NumPy.
 
     python examples/detector.py
 """
@@ -27,23 +27,23 @@ def to_code(value: Any, channel: int) -> Any:
     return np.clip(np.rint(normalized / SCALE) + ZERO_POINT, -128, 127).astype(np.int8)
 
 
-def planes(luma: Any, chroma: Any, step: int = 1) -> list[Any]:
-    """The codes of R, G and B, at every `step`-th pixel. `chroma` has U and V for each two by two pixels."""
-    y = np.maximum(luma[::step, ::step].astype(np.int32) - 16, 0) * LUMA + (1 << 19)
-    u, v = (chroma[..., i].repeat(2, 0).repeat(2, 1)[::step, ::step].astype(np.int32) - 128 for i in (0, 1))
-    colours = (np.clip(y + u * a + v * b >> 20, 0, 255).astype(np.uint8) for a, b in CHROMA)
-    return [to_code(colour, channel) for channel, colour in enumerate(colours)]
+def colours(luma: Any, chroma: Any) -> list[Any]:
+    """The planes R, G and B. `chroma` has U and V for each two by two pixels."""
+    y = np.maximum(luma.astype(np.int32) - 16, 0) * LUMA + (1 << 19)
+    u, v = (chroma[..., i].repeat(2, 0).repeat(2, 1).astype(np.int32) - 128 for i in (0, 1))
+    return [np.clip(y + u * a + v * b >> 20, 0, 255).astype(np.uint8) for a, b in CHROMA]
 
 
 @eltc.jit(static="side")
 def letterbox(frame: Any, side: int) -> Any:
-    """An NV12 frame as int8 CHW. It is shrunk by a whole factor until it fits a square, and centred in that."""
+    """An NV12 frame of any size as int8 CHW: scaled as by OpenCV until it fits a square, and centred in that."""
     height, width = frame.shape[0] * 2 // 3, frame.shape[1]
-    step = -(-int(max(height, width)) // side)
+    size = [max(round(length * side / max(height, width)), 1) for length in (height, width)]
+    margins = [((side - length) // 2, (side - length + 1) // 2) for length in size]
     padded = []
-    for channel, plane in enumerate(planes(frame[:height], frame[height:].reshape(height // 2, width // 2, 2), step)):
-        margins = [((side - length) // 2, (side - length + 1) // 2) for length in plane.shape]
-        padded.append(np.pad(plane, margins, constant_values=to_code(np.uint8(BORDER), channel)))
+    for channel, plane in enumerate(colours(frame[:height], frame[height:].reshape(height // 2, width // 2, 2))):
+        codes = to_code(eltc.resize(plane, size, antialias=False), channel)
+        padded.append(np.pad(codes, margins, constant_values=to_code(np.uint8(BORDER), channel)))
     return np.stack(padded)
 
 
@@ -63,9 +63,9 @@ def decode_boxes(head: Any, anchors: Any, stride: float) -> Any:
 def report(name: str, kernel: eltc.Kernel, *arguments: Any, out: np.ndarray) -> bool:
     kernel(*arguments, out=out)
     own = min(timeit.repeat(lambda: kernel(*arguments, out=out), number=1, repeat=5))
-    numpy = min(timeit.repeat(lambda: kernel.__wrapped__(*arguments), number=1, repeat=3))
-    expected = kernel.__wrapped__(*arguments)
-    is_right = np.allclose(out, expected, rtol=1e-5, atol=1e-3)  # NumPy's exp is not exact either
+    numpy = min(timeit.repeat(lambda: kernel.reference(*arguments), number=1, repeat=3))
+    expected = kernel.reference(*arguments)
+    is_right = np.allclose(out, expected, rtol=1e-5, atol=1e-3)  # exp is not exact
     verdict = "same as NumPy" if np.array_equal(out, expected) else "close to NumPy" if is_right else "DIFFERENT"
     print(f"{name:34}{own * 1e3:8.3f} ms{numpy / own:7.1f}x  {verdict}")
     return is_right

@@ -323,7 +323,7 @@ def test_the_cmake_example(tmp_path, monkeypatch):
         runpy.run_path(ROOT / "examples/c/kernels.py"),
     )
     mean, std = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
-    codes = kernels["preprocess"].reference(np.uint8([[[255, 128, 0]]]), mean, std).ravel()
-    assert "-> {} {} {},".format(*codes) in output
+    codes = kernels["preprocess"].reference(np.uint8([[[255, 128, 0]]]), mean, std)[:, 0, 0]
+    assert output.count("-> {} {} {},".format(*codes)) == 2
     assert f"-> {kernels['residual_add'].reference(np.uint8([200]), np.uint8([150]))[0]}," in output
     assert all(file.stat().st_size < 100_000 for file in tmp_path.glob("kernels/*.o"))

@@ -5,6 +5,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import cv2
 import gguf
 import ml_dtypes
 import numpy as np
@@ -32,17 +33,36 @@ def run_example(monkeypatch, capsys):
     return run
 
 
-def test_image_to_int8(run_example):
-    output = run_example("image_to_int8")
-    assert "uint8 (600, 512, 3) -> int8 (3, 600, 512)" in output
-    assert output.count("same as NumPy") == (4 if vulkan.available() else 3)
+@pytest.mark.exhaustive
+def test_photo_to_tensor(run_example):
+    output = run_example("photo_to_tensor")
+    assert "uint8 (600, 512, 3)" in output and output.count("float32 (3, 224, 224)") == 2
+    assert output.count("the same") == (6 if vulkan.available() else 4)
     if vulkan.available():
         assert ("software driver" in output) == (vulkan.device().abilities.kind == "software")
 
 
+@pytest.mark.exhaustive
+def test_one_export_has_the_bits_of_each_processor_for_every_size():
+    random = np.random.default_rng(0)
+    for kernel, processor in runpy.run_path(EXAMPLES / "photo_to_tensor.py")["processors"]().items():
+        function = eltc.compile(kernel.export("uint8[h,w,3]"))[kernel.__name__]
+        for size in [(1, 1), (3, 3), (256, 256), (1080, 1920), (1500, 300), *random.integers(20, 900, (10, 2))]:
+            photo = random.integers(0, 256, (*size, 3), np.uint8)
+            assert_same(function(photo), processor(photo, input_data_format="channels_last")["pixel_values"][0])
+
+
+def test_the_demos_kernels_on_what_pillow_resizes():
+    example = runpy.run_path(EXAMPLES / "photo_to_tensor.py")
+    photo = np.random.default_rng(0).integers(0, 256, (60, 90, 3), np.uint8)
+    middle = np.asarray(Image.fromarray(photo).resize((384, 256), Image.Resampling.BICUBIC))[16:240, 80:304]
+    expected = ((middle * (1 / 255)).astype("f4") - np.float32(example["MEAN"])) / np.float32(example["STD"])
+    assert_same(example["resnet"](photo), expected.transpose(2, 0, 1))
+
+
 @pytest.mark.parametrize("mode", ["1", "L", "LA", "P", "RGBA", "CMYK", "I;16", "I", "F"])
 def test_a_photo_may_have_any_mode(mode, tmp_path):
-    read_rgb = runpy.run_path(EXAMPLES / "image_to_int8.py")["read_rgb"]
+    read_rgb = runpy.run_path(EXAMPLES / "photo_to_tensor.py")["read_rgb"]
     grey = Image.new("L", (5, 4), 255 if mode == "1" else 100)
     photo = Image.new(mode, grey.size, 100 << 8) if mode.startswith("I") else grey.convert(mode)
     photo.save(tmp_path / "photo.tiff")
@@ -75,7 +95,7 @@ def test_quantize_on_disk(run_example, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "others"), [("image_to_int8", []), ("quantize_weights", []), ("quantize_on_disk", ["q.npy"])]
+    ("name", "others"), [("photo_to_tensor", []), ("quantize_weights", []), ("quantize_on_disk", ["q.npy"])]
 )
 def test_a_file_of_another_kind_gets_a_message(name, others, run_example):
     assert "cannot read" in run_example(name, __file__, *others, status=2)
@@ -90,6 +110,16 @@ def test_weight_formats(run_example):
 def test_detector(run_example):
     output = run_example("detector")
     assert "same as NumPy" in output.splitlines()[0] and "DIFFERENT" not in output
+
+
+@pytest.mark.exhaustive
+def test_the_detectors_letterbox_is_within_one_code_of_opencvs():
+    example = runpy.run_path(EXAMPLES / "detector.py")
+    frame = np.random.default_rng(0).integers(0, 256, (90 * 3 // 2, 150), np.uint8)
+    scaled = cv2.resize(cv2.cvtColor(frame, cv2.COLOR_YUV2RGB_NV12), (64, 38))
+    boxed = np.pad(scaled, ((13, 13), (0, 0), (0, 0)), constant_values=114)
+    expected = np.stack([example["to_code"](boxed[..., channel], channel) for channel in range(3)])
+    assert np.abs(example["letterbox"](frame, 64).astype(int) - expected).max() <= 1
 
 
 @pytest.mark.exhaustive(target="vulkan")

@@ -62,7 +62,7 @@ def look_up(pixels: Any, table: Any) -> Any:
 
 @eltc.jit
 def nv12(luma: Any, chroma: Any) -> Any:
-    return np.stack(detector.planes(luma, chroma))
+    return np.stack([detector.to_code(plane, i) for i, plane in enumerate(detector.colours(luma, chroma))])
 
 
 def _frame(size: int) -> Dimensions:

@@ -33,10 +33,11 @@ Monomial: TypeAlias = tuple[Atom, ...]
 class Expr:
     """A sum of products of atoms with integer coefficients, never just a constant."""
 
-    __slots__ = ("_hash", "terms")
+    __slots__ = ("_bounds", "_hash", "terms")
 
     def __init__(self, terms: tuple[tuple[Monomial, int], ...]):
         self.terms, self._hash = terms, 0
+        self._bounds: tuple[float, float] | None = None
 
     def __add__(self, other: Size) -> Size:
         if isinstance(other, Expr):
@@ -128,6 +129,8 @@ def bounds(size: Size) -> tuple[float, float]:
     """A least and a greatest value, not always tight."""
     if isinstance(size, int):
         return size, size
+    if size._bounds is not None:  # or nested calls would take time exponential in their depth
+        return size._bounds
     low: float = 0
     high: float = 0
     for atoms, factor in size.terms:
@@ -136,6 +139,7 @@ def bounds(size: Size) -> tuple[float, float]:
             products = [a * b if a and b else 0 for b in _atom_bounds(atom) for a in corners]
             corners = [min(products), max(products)]
         low, high = low + corners[0], high + corners[-1]
+    size._bounds = low, high
     return low, high
 
 

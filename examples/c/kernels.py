@@ -6,7 +6,7 @@ from eltc import Quant
 
 @eltc.jit
 def preprocess(image, mean, std):
-    x = (image.astype("float32") / 255 - mean) / std
+    x = (eltc.resize(image, (224, 224)).astype("float32") / 255 - mean) / std
     return eltc.relayout(eltc.quantize(x, 0.0187, -14, "int8"), "HWC", "CHW")
 
 
