@@ -10,9 +10,10 @@ import numpy as np
 
 from eltc.api.arguments import Static, describe, node_for
 from eltc.api.branches import Ending, in_numpy
-from eltc.api.function import ChecksShapes, KernelFunction, Walk
+from eltc.api.function import Argument, ChecksShapes, KernelFunction, Walk
 from eltc.base.errors import ArgumentError, TraceError
 from eltc.base.labels import warn_if_misaligned
+from eltc.base.symbolic import Shape
 from eltc.graph.nodes import Graph
 from eltc.runtime import warm
 from eltc.runtime.device_array import fingerprint
@@ -104,6 +105,25 @@ class BoundCall(NamedTuple):
 
 def bind_call(function: KernelFunction, options: Options, values: Sequence[Any], kwargs: dict[str, Any]) -> BoundCall:
     """The last two arguments are as `split_call` leaves them."""
+    arguments, positions = _arguments(function, values, kwargs)
+    given = {name: kwargs[name] for name in function.call_options if name in kwargs}
+    walk = function.branches_for(arguments, [values[i] for i in positions])
+    return BoundCall(walk, positions, options.changed(given.get("target"), given.get("order")))
+
+
+def trace_for_ranges(
+    function: KernelFunction, values: Sequence[Any], kwargs: dict[str, Any], shapes: Sequence[Shape]
+) -> Graph:
+    """The graph of a call like this one, whose operands have these shapes with ranged lengths."""
+    arguments, _ = _arguments(function, values, kwargs)
+    plain = [each._replace(value=each.value.value) if type(each.value) is Static else each for each in arguments]
+    return function.trace(plain, shapes, is_call=True)
+
+
+def _arguments(
+    function: KernelFunction, values: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[list[Argument], list[int]]:
+    """The arguments, with a node for each run-time value, and the positions of those values."""
     count = len(values) - len(kwargs)
     keywords = {name: i for i, name in enumerate(kwargs, count) if name not in function.call_options}
     arguments, positions = [], []
@@ -115,9 +135,7 @@ def bind_call(function: KernelFunction, options: Options, values: Sequence[Any],
                 function.function.check_shape(argument.name, np.shape(value))
             value = node_for(value, argument.name, f"{function.name}, {argument.name}")
         arguments.append(argument._replace(value=value))
-    given = {name: kwargs[name] for name in function.call_options if name in kwargs}
-    walk = function.branches_for(arguments, [values[i] for i in positions])
-    return BoundCall(walk, positions, options.changed(given.get("target"), given.get("order")))
+    return arguments, positions
 
 
 def trace_call(

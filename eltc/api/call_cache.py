@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from eltc.api.call import Call, Options, split_call, trace_call
+from eltc.api.arguments import Static
+from eltc.api.call import Call, Options, split_call, trace_call, trace_for_ranges
 from eltc.api.function import KernelFunction
 from eltc.base.errors import needs_compiler
 from eltc.base.foreign import front_end_for
@@ -18,7 +19,7 @@ from eltc.runtime.launcher import WarmCallable
 
 if TYPE_CHECKING:
     from eltc.api.prepared import Prepared
-    from eltc.api.ranges import History
+    from eltc.api.ranges.history import History
     from eltc.api.specialize import Specialization
     from eltc.runtime.family import Family
 
@@ -53,18 +54,20 @@ class CallCache:
             variants = self._variants.make(key, functools.partial(_Variants, first, bound))
         prepared, is_final = variants.choose(values, outs)
         is_warm = is_final and prepared.launch.has_warm_call and prepared.remember(owner, args, kwargs, values, bound)
-        if is_warm and first is not None and (found := self._family_of(first)):
+        if is_warm and first is not None and (found := self._family_of(first, keywords)):
             model, family = found
             model.remember(owner, args, kwargs, values, bound, family)
         return prepared.run(values, outs)
 
-    def _family_of(self, exact: Specialization) -> tuple[Prepared, Family] | None:
-        from eltc.api.ranges import History
+    def _family_of(self, exact: Specialization, keywords: dict[str, Any]) -> tuple[Prepared, Family] | None:
+        from eltc.api.ranges.history import History
 
-        call = exact.call
-        if call.graph.traced_shapes is not None:
-            return None
-        return self._histories.make((call.graph, call.options), History).family_of(exact)
+        values, outs = exact.call.values, exact.call.outs
+        kinds: list[Hashable] = [tuple(keywords)]
+        for x in (*values, *outs):
+            kinds.append(x if type(x) is Static else (getattr(x, "dtype", type(x)), np.ndim(x)))
+        history = self._histories.make(tuple(kinds), History)
+        return history.family_of(exact, functools.partial(trace_for_ranges, self._function, values, keywords))
 
 
 class _Variants:

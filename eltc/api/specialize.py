@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 
@@ -18,6 +17,7 @@ from eltc.base.errors import TargetError
 from eltc.base.layout import Layout
 from eltc.base.limits import MAX_KNOWN_ELEMENTS
 from eltc.compiler.pipeline import compile_all, lower
+from eltc.graph.nodes import Graph
 from eltc.lowering.backend import Backend
 from eltc.lowering.forms.request import Request, ResultLayout
 from eltc.runtime.arrays import OperandAccess
@@ -55,15 +55,18 @@ class Specialization:
         self.plan = LaunchPlan.of(_NAME, self.call.name, self.function.launch, {**symbols, **sizes})
 
     def with_layouts(
-        self, arguments: Sequence[Layout], results: Sequence[ResultLayout], symbols: Mapping[str, int]
+        self, graph: Graph, arguments: Sequence[Layout], results: Sequence[ResultLayout], symbols: Mapping[str, int]
     ) -> Specialization:
         """The same call, lowered for layouts with ranged symbols. `symbols` has their values in this call."""
-        fixed = {
-            node for node, layout in zip(self.call.graph.arguments, arguments) if not symbolic.symbols(*layout.shape)
+        known = self.request.values
+        values = {
+            new: known[old]
+            for old, new, layout in zip(self.call.graph.arguments, graph.arguments, arguments)
+            if old in known and not symbolic.symbols(*layout.shape)
         }
-        values = {node: value for node, value in self.request.values.items() if node in fixed}
         general = copy.copy(self)
-        general._lower(dataclasses.replace(self.request, arguments=arguments, results=results, values=values), symbols)
+        general.call = self.call._replace(graph=graph)
+        general._lower(Request(_NAME, graph, arguments, results, self.request.fast, values=values), symbols)
         return general
 
     def _result_layouts(self, arguments: Sequence[Layout]) -> list[ResultLayout]:
@@ -82,6 +85,12 @@ class Specialization:
         arguments = zip(self.call.graph.arguments, self.call.positions)
         return [position for node, position in arguments if node in self.function.request.watched]
 
+    def numbers(self) -> Numbers:
+        _, nests, _, launch = self.function
+        return Numbers(
+            self.call, [nests.slots[b.dtype] for b in launch.buffers if b.role == "numbers"], self.device.place
+        )
+
     def prepare(self) -> Prepared:
         """It serves any call with this one's key and watched values."""
         call, device, (request, nests, _, launch) = self.call, self.device, self.function
@@ -97,7 +106,7 @@ class Specialization:
         added = [
             device.place(request.added[request.graph.arguments[key]]) for key in launch.keys("argument")[len(own) :]
         ]
-        numbers = Numbers(call, [nests.slots[b.dtype] for b in launch.buffers if b.role == "numbers"], device.place)
+        numbers = self.numbers()
         constants = [device.place(nests.constants[key]) for key in launch.keys("constant")]
         inputs = [self.accesses[key] for key in own]
         inputs += map(device.access, (*added, *numbers.arrays(call.values), *constants))

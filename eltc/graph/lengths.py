@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from eltc.base import symbolic
-from eltc.base.errors import NeedsValues, ShapeError
+from eltc.base.errors import NeedsValues, ShapeError, is_eltcs
 from eltc.base.inequalities import exact_quotient, is_nonnegative
 from eltc.base.symbolic import Expr, Size
 
@@ -77,7 +78,9 @@ def quotient(a: Size, b: Size) -> Size:
         return exact
     if isinstance(b, int):
         return -a // -b if b < 0 else a // b
-    return a // symbolic.maximum(b, 1)
+    if is_nonnegative(-a - 1) and is_nonnegative(a + b):  # as for a roll's shift
+        return -1
+    return 0 if is_nonnegative(a) and is_nonnegative(b - a - 1) else a // symbolic.maximum(b, 1)
 
 
 def remainder(a: Size, b: Size) -> Size:
@@ -86,7 +89,7 @@ def remainder(a: Size, b: Size) -> Size:
 
 @_with_arithmetic(_symbolically)
 class NamedLength:
-    """A length in an export that is known only in each call."""
+    """A length that is known only in each call: one of an export, or of a trace for a range of lengths."""
 
     as_operand: Callable[[Expr], Any]  # the tracer sets it
 
@@ -139,10 +142,22 @@ class NamedLength:
         return bool(self != 0)
 
     def __hash__(self) -> int:
-        return hash(self.size)
+        return hash(self._named())
 
     def __repr__(self) -> str:
-        return repr(self.size)
+        return repr(self._named())
+
+    def _named(self) -> Expr:
+        return self._refuse() if self._stands_for_an_int() else self.size  # which a dict would find, or a string hold
+
+    def _stands_for_an_int(self) -> bool:
+        """In a trace for a range, the user's code must do what it does in a plain call, or else fail."""
+        return any(atom.likely for atom in symbolic.atoms(self.size))
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks for this."""
+        return int if self._stands_for_an_int() and not is_eltcs(sys._getframe(1)) else NamedLength
 
 
 def length_of(size: Size) -> Any:

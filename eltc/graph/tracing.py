@@ -115,7 +115,7 @@ class Tracer:
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return tuple(Length(size) if state.is_call else length_of(size) for size in shape_of(self))  # type: ignore[arg-type]
+        return tuple(Length(n) if state.is_call and isinstance(n, int) else length_of(n) for n in shape_of(self))
 
     @shape.setter
     def shape(self, _: Any) -> NoReturn:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import eltc
-from eltc.api import ranges
+from eltc.api.ranges.search import Search
 from support.arrays import assert_same
 from support.effort import sampled
 from support.warm import no_python, python_calls
@@ -103,10 +103,51 @@ def test_shapes_that_do_not_fit_are_still_refused():
     assert_same(kernel(x, y), x.reshape(-1, 2).sum(-1) + y)
 
 
-def test_a_length_that_python_has_read_gets_no_range():
-    kernel = eltc.jit(lambda x: x + (1 if len(x) % 2 else 2))
-    for n in (100, 102, 104, 105):
-        assert_same(kernel(np.zeros(n, "f4")), np.full(n, 1 if n % 2 else 2, "f4"))
+READING_SHAPES = {
+    "reshape": lambda x: x.reshape(x.shape[0], 20, -1).max(-1),
+    "a fixed length as a number": lambda x: x.sum(-1) / x.shape[-1],
+    "halves": lambda x: x[: x.shape[0] // 2] + 1,
+    "pad": lambda x: np.pad(x, 2, "edge"),
+    "roll": lambda x: np.roll(x, 1),
+    "gather": lambda x: x[:, np.array([5, 2, 299])],
+    "a comparison that the range decides": lambda x: x + 1 if x.shape[0] > 128 else x - 1,
+}
+
+
+@pytest.mark.parametrize("name", sampled(READING_SHAPES, "reshape"))
+def test_a_function_that_reads_a_shape_gets_a_range_after_several(name):
+    function, traces = READING_SHAPES[name], []
+    kernel = eltc.jit(lambda x: traces.append(x.shape) or function(x))
+    for rows in range(130, 137):
+        kernel(whole(rows, 300))
+    assert traces == [(rows, 300) for rows in range(130, 137)]
+    kernel(whole(137, 300))
+    x = whole(141, 300)
+    with no_python():
+        result = kernel(x)
+    assert_same(result, function(x))
+    for rows in (129, 128, 2, 1, 600):
+        x = whole(rows, 300)
+        assert_same(kernel(x), function(x))
+
+
+NEEDING_NUMBERS = {
+    "len": lambda x: x + (1 if len(x) % 2 else 2),
+    "a key": lambda x: x + {112: 5}.get(x.shape[0], 1),
+    "a string": lambda x: x + (5 if f"{x.shape[0]}" == "112" else 1),
+    "equality": lambda x: x + (5 if x.shape == (112, 40) else 1),
+    "an operand": lambda x: x * x.shape[0],
+    "a type": lambda x: x + (1 if isinstance(x.shape[0], int) else 2),
+    "a type, for a number": lambda x: x * ((1 if isinstance(x.shape[0], int) else 2) * (x.shape[1] - 1)),
+}
+
+
+@pytest.mark.parametrize("name", sampled(NEEDING_NUMBERS, "len", "a key", "an operand"))
+def test_a_length_whose_number_python_needs_gives_the_same_as_ever(name):
+    function = NEEDING_NUMBERS[name]
+    kernel = eltc.jit(function)
+    for n in range(97, 120):
+        assert_same(kernel(x := whole(n, 40)), function(x))
 
 
 def test_static_and_fitted_values_keep_their_own_ranges():
@@ -128,10 +169,10 @@ def test_a_range_ends_where_other_code_would_be_chosen():
 
 
 def test_a_failed_search_costs_the_call_only_a_warning(monkeypatch):
-    monkeypatch.setattr(ranges, "_widest", lambda *_: [][0])
+    monkeypatch.setattr(Search, "widest", lambda *_: [][0])
     kernel = eltc.jit(lambda x: x + 1)
     kernel(whole(100))
-    with pytest.warns(RuntimeWarning, match="each new length will take longer"):
+    with pytest.warns(RuntimeWarning, match="new lengths will take longer"):
         assert_same(kernel(x := whole(101)), x + 1)
 
 
@@ -152,6 +193,11 @@ STEPS = [
     lambda x: np.concatenate([x, x[:3]]),
     lambda x: np.concatenate([x[:, 5:], x], 1),
     lambda x: np.where(x > 0, x, x[-1]),
+    lambda x: np.pad(x, ((1, 2), (3, 0)), "reflect"),
+    lambda x: np.roll(x, (2, -3), (0, 1)),
+    lambda x: x[: x.shape[0] // 2 * 2].reshape(-1, 2, x.shape[1]).max(1),
+    lambda x: np.repeat(x, 2, 0),
+    lambda x: x + np.arange(x.shape[1]),
 ]
 ENDS = [lambda x: x, lambda x: x.sum(0), lambda x: x.sum(), lambda x: x.argmax(1).astype("i4"), lambda x: (x, x.max(1))]
 VIEWS = [
@@ -173,7 +219,7 @@ def test_random_programs_on_random_lengths(seed):
         return functools.reduce(lambda value, step: step(value), steps, x.astype("i8"))
 
     kernel, m, n = eltc.jit(function), choose.randint(70, 200), choose.randint(70, 400)
-    for spread in [0.05] * 8 + [0.45] * 12:
+    for spread in [0.05] * 12 + [0.45] * 10:
         x = view(*(round(length * choose.uniform(1 - spread, 1 + 2 * spread)) for length in (m, n)))
         expected = function(x)
         assert_same(kernel(x), expected if isinstance(expected, tuple) else np.asarray(expected))
