@@ -63,7 +63,7 @@ class CallCache:
         from eltc.api.ranges.history import History
 
         values, outs = exact.call.values, exact.call.outs
-        kinds: list[Hashable] = [tuple(keywords)]
+        kinds: list[object] = [tuple(keywords)]
         for x in (*values, *outs):
             kinds.append(x if type(x) is Static else (getattr(x, "dtype", type(x)), np.ndim(x)))
         history = self._histories.make(tuple(kinds), History)

@@ -14,13 +14,14 @@ from eltc.base.symbolic import Shape
 from eltc.graph.nodes import Graph
 from eltc.runtime.family import Family
 
-# Each try at widening is a lowering. A search may lower so many steps for each new shape until now, so a long kernel
-# starts with narrow ranges, and gets wide ones only if new lengths keep coming.
+# Each try of a search is a lowering. It may widen a range by lowering so many steps for each new shape until now, so
+# a long kernel starts with narrow ranges, and gets wide ones only if new lengths keep coming.
 _STEPS_PER_SHAPE = 60
 # A function that reads a shape must run again for each try, side effects and all. A few shapes are not worth that.
 _SHAPES_BEFORE_TRACING = 8
-# Where ranges keep missing, as with scales that change on every call, most calls must not pay for a search.
-_FREE_SEARCHES, _THEN_ONE_IN = 32, 8
+# After a search, a new shape must come for each of its tries before the next, so that ranges which never hit at most
+# double the lowerings. A short kernel's first searches are let off.
+_CHEAP_SEARCHES = 32
 
 
 class History:
@@ -50,8 +51,9 @@ class History:
                 return trace(shapes) if reads_shapes else exact.call.graph
             return None
 
+        search, cheap_tries = Search(exact, self._varied, graph_for), _STEPS_PER_SHAPE / _steps(exact)
         try:
-            found = Search(exact, self._varied, graph_for).widest(self._shapes * _STEPS_PER_SHAPE // _steps(exact))
+            found = search.widest(int(self._shapes * cheap_tries))
             answer = found and (found.specialization.prepare(), found.family)
         except Exception as error:  # the call itself has its code, and must not fail for this
             warn(
@@ -59,7 +61,7 @@ class History:
             )
             answer = None
         self._searches, self._failures = self._searches + 1, 0 if answer else self._failures + 1
-        pause = _THEN_ONE_IN if self._searches >= _FREE_SEARCHES else 1
+        pause = search.tries - int(cheap_tries) * (self._searches <= _CHEAP_SEARCHES)
         self._next_search = self._shapes + max(pause, 2**self._failures // 2)
         return answer
 

@@ -35,7 +35,7 @@ class Search:
     ):
         """`graph_for` gives the kernel's graph for arguments of these shapes, if it has one."""
         self._exact, self._varied, self._graph_for = exact, varied, graph_for
-        self._tries = 0
+        self.tries = self._limit = 0
 
     def widest(self, tries: int) -> Found | None:
         """Starts from one octave, or a part of one, and widens that up and then down, in at most `tries` lowerings."""
@@ -43,7 +43,7 @@ class Search:
         starts = [Reach(shortest, each, each) for each in (0, EIGHTH) for shortest in (2, _LONG)[: 1 + has_short]]
         if (found := next(filter(None, map(self._within, starts)), None)) is None:
             return None
-        self._tries, count, reach = tries, len(found.symbols), found.reach
+        self._limit, count, reach = self.tries + tries, len(found.symbols), found.reach
         ups = sorted({0, *(octaves // count for octaves in _OCTAVES_UP)})
         found = self._widened(found, [reach._replace(up=up, probes="up") for up in ups if up > reach.up])
         downs = (0, 2), (max(_OCTAVES_DOWN // count, 1), _LONG), (_ALL_THE_WAY, _LONG), (_ALL_THE_WAY, 2)
@@ -63,11 +63,11 @@ class Search:
         return found
 
     def _try(self, reach: Reach) -> Found | None:
-        self._tries -= 1
-        return self._within(reach) if self._tries >= 0 else None
+        return self._within(reach) if self.tries < self._limit else None
 
     def _within(self, reach: Reach) -> Found | None:
         """The family with this reach, if it has the exact call's code and sizes."""
+        self.tries += 1
         exact, symbols = self._exact, Symbols(self._varied, reach)
         arguments = [symbols.layout(i, x, symbols.shape(i, x)) for i, x in enumerate(exact.request.arguments)]
         if not symbols.values or (graph := self._graph_for([layout.shape for layout in arguments])) is None:
