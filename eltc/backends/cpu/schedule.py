@@ -141,7 +141,7 @@ def _block(nest: LoopNest, tile: Tile) -> tuple[int, int]:
 
 def _unrolled(nest: LoopNest, tile: Tile, register: int) -> int:
     """A phase finds its operands in the first cache, so it waits for its own instructions, which unrolling overlaps."""
-    is_row = len(tile.lengths) > 1 and math.prod(tile.lengths) == tile.columns and is_regular(nest.stage, nest.extents)
+    is_row = math.prod(tile.lengths) == tile.columns and is_regular(nest.stage, nest.extents)
     pays = symbolic.estimate(nest.extents[tile.column]) >= _LONG_ROW and nest.program.cost in _UNROLLED_COSTS
     return 4 * register if is_row and pays and tile.columns < 4 * register else 0
 

@@ -17,6 +17,7 @@ from eltc.lowering.plan.axes import SMALL_AXIS, crossing_axis, parallel_part, sm
 from eltc.scalar.machine import BYTE_PRIMITIVES
 
 _HEAVY = 800  # the weight from which registers matter more than how the result is rounded
+_LIGHT_BODY = 16  # primitives
 _MAX_TILE_CODE = 6000  # primitives times registers in one tile
 # An operand's tile is joined from its contiguous pieces. Past these limits, that takes seconds to compile.
 _MAX_JOINS = 256
@@ -97,12 +98,19 @@ class TileSearch:
             lengths[column], lengths[crossing] = 8, 4 if self._nest.program.widest >= 4 else 8
         elif any(axis < column for axis in small):
             lengths[column] = lanes  # each plane of the result gets whole vectors
+        elif small and self._copies_rows_apart(column, math.prod(lengths)):
+            lengths[column] = 1  # joining such rows into whole vectors would save nothing, and is slow to compile
         elif small:
             wanted = max(self.register, lanes // 2)
             lengths[column] = wanted // math.gcd(wanted, math.prod(lengths))
         else:
             lengths[column] = min(lanes, max(self.register, 16)) if len(lengths) > 1 else lanes  # rows may be short
         return Tile(tuple(lengths), column, small, crossing)
+
+    def _copies_rows_apart(self, column: int, folded: int) -> bool:
+        """Whether a light body takes short rows that fill a register, and some operand has gaps between them."""
+        has_gaps = any(not isinstance(strides[column], int) for strides in self._strides)
+        return has_gaps and folded >= self.register and self._nest.program.cost <= _LIGHT_BODY
 
     def _columns_for_bytes(self, tile: Tile) -> int:
         """The columns that make a tile whole registers of bytes. 0 if that does not pay."""
