@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import statistics
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -227,6 +228,14 @@ def _lengths(records: Sequence[Measurement]) -> Iterator[Ratios]:
     yield "A length in a range: time over the same length's by itself", costs, _SAME_CODE_NOISE, False
     counts = {f"{record.workload}, {way}": count for record in records for way, count in record.counts.items()}
     yield "Compiles for twenty neighbouring shapes", counts, 3, False
+def _libraries(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    installed = [record for record in records if "numpy" not in record.left_out]
+    if speeds := {_label(record): speed for record in installed if (speed := ratio(record, "numpy"))}:
+        case = f"{len(speeds)} of {len(installed)}"
+        yield "Share of library functions that run unchanged and right", {case: len(speeds) / len(installed)}, 0.9, True
+        mean = statistics.geometric_mean(speeds.values())
+        yield "Library functions: geometric mean of the speed over NumPy", {case: mean}, 5, True
+        yield "Library functions: speed over NumPy", speeds, 1, True
 
 
 def _startup(records: Sequence[Measurement]) -> Iterator[Ratios]:
@@ -255,6 +264,7 @@ _JUDGES = {
     "basics": _basics,
     "cliffs": _cliffs,
     "lengths": _lengths,
+    "libraries": _libraries,
     "startup": _startup,
 }
 

@@ -20,6 +20,7 @@ from benchmarks import (
     torch_operator,
 )
 from benchmarks.jobs.workloads import JOBS
+from benchmarks.libraries import section as libraries
 from benchmarks.records import Measurement, Settings
 from benchmarks.runners.case import Case
 from benchmarks.workloads import FULL_HD, WORKLOADS, Workload
@@ -93,6 +94,7 @@ SECTIONS: dict[str, Callable[[Settings, int], Iterator[Measurement]]] = {
     "basics": _basics,
     "cliffs": cliffs.run,
     "lengths": lengths.run,
+    "libraries": libraries.run,
     "startup": startup.run,
 }
 FOR_ONE_THREAD_COUNT = ("scales", "lengths", "startup")  # the count makes no difference to them

@@ -80,6 +80,7 @@ FUNCTION_KINDS = {
     "calculus": "differences",
     "conversion": "conversions",
     "reshaping": "shapes and views",
+    "memory": "shapes and views",
     "triangles": "matrices",
     "joining": "joins",
     "padding": "joins",

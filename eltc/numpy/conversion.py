@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ def _gathered_up(value: Any, dtype: Any) -> Any:
 
 @numpy_function
 def array(object: Any, dtype: Any = None, *, copy: bool | None = True, order: Any = "K", ndmin: int = 0) -> Any:
+    if isinstance(copy, enum.Enum):  # NumPy's own _CopyMode, which the array API's wrappers pass
+        copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     if isinstance(object, Selection) and ndmin <= object.ndim:
         return object.astype(object.dtype if dtype is None else dtype, copy=bool(copy))
     if hasattr(type(object), "_as_tracer"):

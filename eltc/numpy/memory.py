@@ -16,7 +16,11 @@ from eltc.base.traversal import post_order
 from eltc.graph.cells import Cell, View
 from eltc.graph.nodes import Node
 from eltc.graph.tracing import Tracer, as_tracer, shape_of, state
+from eltc.numpy.registry import register
 from eltc.ops import layout
+
+
+_ANYWHERE = np.zeros(1, np.uint64)  # where each model starts
 
 
 def view_of(
@@ -62,7 +66,7 @@ def model(cell: Cell) -> Array | None:
         strides = None
     if strides is None:
         return None
-    bits = np.lib.stride_tricks.as_strided(np.empty(1, f"u{node.dtype.itemsize}"), shape, strides)  # type: ignore[arg-type]
+    bits = np.lib.stride_tricks.as_strided(_ANYWHERE.view(f"u{node.dtype.itemsize}"), shape, strides)  # type: ignore[arg-type]
     return bits.view(node.dtype)
 
 
@@ -104,6 +108,35 @@ def reshapes_in_place(cell: Cell, reshape: Callable[[Array], Array]) -> bool | N
     except ValueError:
         return False
     return True
+
+
+def _owner(cell: Cell) -> Cell | None:
+    """That of the array's memory. None if that is unknown."""
+    while cell.view is not None and cell.base is not None and (shares := cell.view.shares()) is not False:
+        if shares is None:
+            return None
+        cell = cell.base
+    return cell
+
+
+def _register_sharing(test: Callable[[Array, Array], bool]) -> None:
+    def shares(first: Any, second: Any, /, max_work: Any = None) -> bool:
+        """Two arguments never do: each is the function's own, or else a call refuses them if one is written."""
+        cells = [as_tracer(x).cell for x in (first, second)]
+        owners = [*map(_owner, cells)]
+        if None not in owners and (owners[0] is not owners[1] or not cells[0].is_array):
+            return False
+        if cells[0] is cells[1]:
+            return True
+        if None in owners or (a := model(cells[0])) is None or (b := model(cells[1])) is None:
+            raise TraceError("whether NumPy would have these two arrays share memory is not known inside a kernel")
+        return test(a, b)
+
+    register(shares, test.__name__)
+
+
+_register_sharing(np.shares_memory)
+_register_sharing(np.may_share_memory)
 
 
 def is_contiguous(cell: Cell, order: str) -> bool | None:
