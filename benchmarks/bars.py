@@ -228,6 +228,8 @@ def _lengths(records: Sequence[Measurement]) -> Iterator[Ratios]:
     yield "A length in a range: time over the same length's by itself", costs, _SAME_CODE_NOISE, False
     counts = {f"{record.workload}, {way}": count for record in records for way, count in record.counts.items()}
     yield "Compiles for twenty neighbouring shapes", counts, 3, False
+
+
 def _libraries(records: Sequence[Measurement]) -> Iterator[Ratios]:
     installed = [record for record in records if "numpy" not in record.left_out]
     if speeds := {_label(record): speed for record in installed if (speed := ratio(record, "numpy"))}:

@@ -11,10 +11,11 @@ import enum
 import functools
 import importlib
 import itertools
+import math
 import sys
 import traceback
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -33,6 +34,7 @@ _NEW = {*_BLANK, *(f"{name}_like" for name in _BLANK), "arange", "array", "copy"
 _CONVERSIONS = {"array", "asanyarray", "asarray", "asarray_chkfinite", "ascontiguousarray", "asfortranarray", "require"}
 # These are swapped even where they are not called on the spot. Code may ask of the others, as in `reduce is np.max`.
 _ALWAYS = {*_BLANK, *_CONVERSIONS}
+_MAX_CONSTANT = 1 << 27  # elements
 _SCALAR_TYPES = {dtype.type for dtype in dtypes.ALL}
 
 
@@ -70,8 +72,10 @@ class Interception:
 
     def new_array(self, name: str, make: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         """What a function that makes an array gives, where nothing traced is passed to it."""
-        is_blank = name in _BLANK and _comes_from_a_shape(args[0] if args else kwargs.get("shape"))
-        if is_blank and self.new_arrays is not NewArrays.OF_TRACED_VALUES:
+        shape = args[0] if args else kwargs.get("shape")
+        if _is_huge(name, shape, args):  # the kernel computes it, or names its limit, where NumPy would fill the memory
+            return FUNCTIONS[name](*args, **kwargs)
+        if name in _BLANK and _comes_from_a_shape(shape) and self.new_arrays is not NewArrays.OF_TRACED_VALUES:
             self.has_traced_new_arrays = True
             return FUNCTIONS[name](*args, **kwargs)
         array = make(*args, **kwargs)
@@ -79,6 +83,18 @@ class Interception:
             return array
         self.has_traced_new_arrays = True
         return FUNCTIONS[name](*args, **kwargs) if name.removesuffix("_like") in _BLANK else FUNCTIONS["array"](array)
+
+
+def _is_huge(name: str, shape: Any, args: Sequence[Any]) -> bool:
+    if name == "arange":
+        bounds = args[:3]
+        if not bounds or not all(isinstance(x, int | float | np.integer | np.floating) for x in bounds):
+            return False
+        start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+        return bool(step) and (float(stop) - float(start)) / float(step) > _MAX_CONSTANT
+    lengths = shape if isinstance(shape, tuple | list) else [shape]
+    are_ints = name in _BLANK and all(isinstance(n, int | np.integer) for n in lengths)
+    return are_ints and math.prod(map(int, lengths)) > _MAX_CONSTANT
 
 
 def _comes_from_a_shape(shape: Any) -> bool:

@@ -92,7 +92,7 @@ def tile(A: Any, reps: Any) -> Any:
 @numpy_function
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     shifts, axes = (list(each) if is_sequence(each) else [each] for each in (shift, axis))
-    count = max(len(shifts), len(axes))
+    count = len(axes) if len(shifts) == 1 else len(shifts)
     if not {len(shifts), len(axes)} <= {1, count}:
         raise ShapeError("roll: 'shift' and 'axis' should be scalars or 1D sequences of one length")
     rolled, totals = a.ravel() if axis is None else a, dict[int, Any]()

@@ -19,7 +19,6 @@ from eltc.graph.tracing import Tracer, as_tracer, shape_of, state
 from eltc.numpy.registry import register
 from eltc.ops import layout
 
-
 _ANYWHERE = np.zeros(1, np.uint64)  # where each model starts
 
 

@@ -13,6 +13,7 @@ from eltc.base import dtypes, limits
 from eltc.base.errors import ArgumentError, ShapeError, TraceError
 from eltc.graph.tracing import Tracer, as_tracer, shape_of, state
 from eltc.numpy.joining import stack
+from eltc.numpy.memory import in_order
 from eltc.numpy.registry import filling_out, is_sequence, numpy_function, register
 from eltc.numpy.reshaping import moveaxis, transpose
 from eltc.ops import arithmetic, layout, reductions
@@ -90,6 +91,10 @@ def vecdot(x1: Any, x2: Any, out: Any = None, *, axis: int = -1, dtype: Any = No
 
 @numpy_function
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    return in_order(_summed_over(a, b, axes), "C", copy=True)  # it is never a scalar
+
+
+def _summed_over(a: Tracer, b: Any, axes: Any) -> Any:
     b = as_tracer(b)
     ours, theirs = axes if is_sequence(axes) else (range(-axes, 0), range(axes))
     ours, theirs = normalize_axes("tensordot", ours, a.ndim), normalize_axes("tensordot", theirs, b.ndim)
@@ -103,15 +108,15 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
 @filling_out(method=True)
 def dot(a: Any, b: Any, out: Any = None) -> Any:
     b = as_tracer(b)
-    return tensordot(a, b, (-1, max(b.ndim - 2, 0)) if a.ndim and b.ndim else 0)
+    return _summed_over(a, b, (-1, max(b.ndim - 2, 0)) if a.ndim and b.ndim else 0)
 
 
 @numpy_function
 def inner(a: Any, b: Any) -> Any:
-    return tensordot(a, b, (-1, -1) if a.ndim and as_tracer(b).ndim else 0)
+    return _summed_over(a, b, (-1, -1) if a.ndim and as_tracer(b).ndim else 0)
 
 
-register(lambda a, b: tensordot(a.ravel(), as_tracer(b).ravel(), 1), "vdot")
+register(lambda a, b: _summed_over(a.ravel(), as_tracer(b).ravel(), 1), "vdot")
 
 
 @filling_out()

@@ -46,7 +46,8 @@ def check(condition: Any, kind: type[Exception], message: str) -> None:
 
 def _says_nothing(name: str, value: Any) -> bool:
     """Whether a keyword has no effect on plain arrays."""
-    return value is None or name in ("subok", "like") or (name == "device" and value == "cpu")
+    defaults = {"device": "cpu", "order": "K", "casting": "same_kind"}
+    return value is None or name in ("subok", "like") or (isinstance(value, str) and defaults.get(name) == value)
 
 
 def _delivered(result: Tracer, out: Any, shown: str) -> Tracer:

@@ -66,8 +66,10 @@ def _order_of_elements(a: Tracer, order: Any) -> str:
     order = memory.resolved_order(a, str(order or "C").upper())
     if order == "K" and (a.ndim < 2 or memory.is_contiguous(a.cell, "C")):
         return "C"
-    if order == "K" and memory.is_contiguous(a.cell, "F"):
-        return "F"
+    if order == "K" and (array := memory.model(a.cell)) is not None:
+        steps = [abs(stride) for stride, length in zip(array.strides, array.shape) if length != 1]
+        if all(steps) and steps in (sorted(steps), sorted(steps, reverse=True)):
+            return "C" if steps == sorted(steps, reverse=True) else "F"
     if order not in ("C", "F"):
         raise TraceError(f'order={order!r} does not work on this array inside a kernel; give "C" or "F"')
     return str(order)

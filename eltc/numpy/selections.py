@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from eltc.base.errors import ArgumentError, TraceError
+from eltc.base.errors import ArgumentError, TraceError, is_eltcs
 from eltc.graph.nodes import Node
 from eltc.graph.tracing import FUNCTIONS, Tracer, as_tracer, state
 from eltc.numpy.creation import as_element
@@ -67,7 +68,14 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv"):
         setattr(Count, f"__{_side}{_name}__", lambda *_: _refuse_length())
 
 
-class Positions(NDArrayOperatorsMixin):
+class _OfUnknownLength(NDArrayOperatorsMixin):
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """As a tracer's."""
+        return type(self) if is_eltcs(sys._getframe(1)) else np.ndarray
+
+
+class Positions(_OfUnknownLength):
     """One of the arrays that `np.nonzero(mask)` gives. Together they serve as an index, in the place of the mask."""
 
     ndim, dtype = 1, np.dtype(np.intp)
@@ -101,7 +109,7 @@ register(lambda a: nonzero(a.ravel())[0], "flatnonzero")
 register(lambda condition, arr: as_tracer(arr).ravel()[as_tracer(condition).ravel() != 0], "extract")
 
 
-class Selection(NDArrayOperatorsMixin):
+class Selection(_OfUnknownLength):
     """`x[mask]`, as all of x. The mask covers the axes before the last `trailing` ones."""
 
     def __init__(self, whole: Tracer, mask: Tracer, trailing: int, *, is_view: bool = False):

@@ -53,8 +53,9 @@ def nanmean(
 def _variance(a: Tracer, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: Any, centre: Any, nan: bool) -> Any:
     """In the type to compute in. With `nan`, too few elements give NaN, and otherwise a division by 0."""
     _, working = _types(a, dtype)
-    a = a.astype(working)
+    a = a.astype(F32) if a.dtype in dtypes.HALVES else a
     deviation = a - (mean(a, axis, working, keepdims=True, where=where) if centre is None else centre)
+    deviation = deviation.astype(a.dtype) if nan else deviation
     total = reductions.sum(masked(deviation * deviation, where, 0), axis, working, keepdims=keepdims)
     freedom = _count(a, axis, where, keepdims) - ddof
     found = _divided(total, ternary.clip(freedom, 0, None))
@@ -75,10 +76,10 @@ def _register_spread(name: str, *, skips_nan: bool) -> None:
         correction: Any = None,
     ) -> Any:
         ddof, nan = ddof if correction is None else correction, skips_nan and dtypes.is_float(a.dtype)
-        if where is True and mean is None and not nan:
+        if where is True and mean is None and not nan and dtypes.is_float(_types(a, dtype)[0]):
             return getattr(reductions, name)(a, axis, dtype, ddof=ddof, keepdims=keepdims)
         found = _variance(a, axis, dtype, ddof, keepdims, without_nan(a, where) if nan else where, mean, nan)
-        if mean is not None and dtype is None and dtypes.is_float(a.dtype):
+        if mean is not None and dtype is None and dtypes.is_float(a.dtype) and not nan:
             dtype = promote([a.dtype, as_tracer(mean).node.operand_type], {})
         return (unary.sqrt(found) if name == "std" else found).astype(_types(a, dtype)[0])
 

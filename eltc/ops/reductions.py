@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,17 +10,19 @@ from eltc.base import dtypes, limits
 from eltc.base.dtypes import BOOL, F32, F64, I32, I64, U8, DType
 from eltc.base.errors import ArgumentError, DTypeError
 from eltc.graph import tracing
-from eltc.graph.tracing import Tracer, as_tracer
+from eltc.graph.tracing import Tracer, as_tracer, shape_of
 from eltc.ops.define import composite
 from eltc.ops.elementary import exp
+from eltc.ops.gathering import gather
 from eltc.ops.indexing import index
 from eltc.ops.layout import normalize_axes
 from eltc.ops.rules import FLOATING, common
-from eltc.ops.shapes import count, position, view
+from eltc.ops.shapes import broadcast, count, position, reshaped, view
 from eltc.ops.summation import FAMILY, over_axes
 from eltc.ops.ternary import clip, where
 from eltc.ops.unary import sqrt
 
+_BLOCK, _SHORTEST_ROW = 2048, 512  # elements, of which argmax finds the largest before it looks for its place
 _reduction = composite(FAMILY, common())
 
 
@@ -166,6 +169,30 @@ def _flipped(bits: Tracer) -> Any:
     return bits ^ (bits >> 8 * bits.dtype.itemsize - 1 & dtypes.integer_range(bits.dtype)[1])
 
 
+def _first_largest(x: Tracer, axes: Sequence[int], dtype: DType) -> Any:
+    """In two passes. `dtype` holds every place."""
+    is_largest = x >= _kept(over_axes(x, "maximum", axes), axes)
+    return over_axes(where(is_largest, position(x, axes, dtype), dtypes.integer_range(dtype)[1]), "minimum", axes)
+
+
+def _first_largest_of_narrow(x: Tracer, axes: Sequence[int]) -> Any:
+    """A place is much wider than these elements. So places are counted only in the first block that has the largest."""
+    shape: Any = shape_of(x)
+    length, axis = math.prod(shape[each] for each in axes), axes[0]
+    if length < 2**16 or length > limits.MAX_POSITION:
+        return _first_largest(x, axes, dtypes.U16 if length < 2**16 else I32)
+    if len(axes) > 1 and (row := length // shape[axis]) >= _SHORTEST_ROW:  # then all axes are reduced
+        block = _first_largest(over_axes(x, "maximum", axes[1:]), [0], I32)
+        return block * row + _first_largest_of_narrow(gather(block, x, 0, False), axes[:-1]).astype(I32)
+    x = reshaped(x, [*shape[:axis], length]) if len(axes) > 1 else x
+    blocks = reshaped(index(x, (..., slice(length // _BLOCK * _BLOCK))), [*shape[:axis], -1, _BLOCK])
+    largest = over_axes(blocks, "maximum", [axis + 1])
+    is_in_the_rest = over_axes(index(x, (..., slice(-_BLOCK, None))), "maximum", [axis]) > max(largest, axis)
+    start = where(is_in_the_rest, count(x, [axis], I32) - _BLOCK, _first_largest(largest, [axis], I32) * _BLOCK)
+    found = gather(_kept(start, [axis]) + position(broadcast(False, [_BLOCK]), [0], I32), x, axis, True)
+    return start + _first_largest(found, [axis], dtypes.U16)
+
+
 def _first_extreme(x: Any, axis: Any, combine: str, keepdims: bool) -> Any:
     if isinstance(axis, tuple | list):
         raise ArgumentError(f"{tracing.state.label}: axis is {axis}; accepted: one axis, or None")
@@ -176,10 +203,10 @@ def _first_extreme(x: Any, axis: Any, combine: str, keepdims: bool) -> Any:
         if combine == "maximum":  # all NaNs tie
             x = clip(x, None, 0x7F800001 if x.dtype == I32 else 0x7FF0000000000001)
     x = x if combine == "maximum" else ~x
-    if x.dtype.itemsize == 8:
-        others = count(x, axes, I32) - 1
-        is_largest = x >= _kept(over_axes(x, "maximum", axes), axes)
-        first = over_axes(where(is_largest, position(x, axes, I32), others), "minimum", axes)
+    if x.dtype.itemsize <= 2 and axes and axes[-1] == x.ndim - 1 and tracing.state.call is not None:
+        first = _first_largest_of_narrow(x, axes)
+    elif x.dtype.itemsize == 8:
+        first = _first_largest(x, axes, I32)
     else:  # one pass finds the value, in the high bits, and its place
         packed = x.astype(I64) << 31 | limits.MAX_POSITION - position(x, axes, I64)
         first = ~over_axes(packed, "maximum", axes) & limits.MAX_POSITION

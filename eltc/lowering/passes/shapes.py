@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 
+from eltc.base import limits, symbolic
+from eltc.base.errors import ShapeError
 from eltc.graph.nodes import Node
 from eltc.lowering.backend import Backend
 from eltc.lowering.forms.request import Request, ResultLayout
@@ -12,6 +14,13 @@ from eltc.lowering.forms.request import Request, ResultLayout
 def infer_shapes(request: Request, backend: Backend) -> Request:
     """Finds the shape of every node, and the conditions on dynamic sizes. Nodes that are added later need none."""
     shapes, conditions = request.graph.shapes([layout.shape for layout in request.arguments])
+    for result in request.graph.results:
+        count = symbolic.product(shapes[result])
+        if isinstance(count, int) and count > limits.MAX_RESULT_ELEMENTS:
+            raise ShapeError(
+                f"{result.label}: a result of shape {shapes[result]} has {count:,} elements; "
+                f"the limit is {limits.MAX_RESULT_ELEMENTS:,}"
+            )
     return dataclasses.replace(request, shapes=shapes, conditions=tuple(conditions))
 
 
