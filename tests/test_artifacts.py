@@ -168,6 +168,7 @@ def _repacked(path, destination, change=lambda bytecode: bytecode, **entries):
     [
         ({"format": FORMAT + 1}, f"format {FORMAT + 1}.*newer eltc"),
         ({"requires": Requirements("riscv64", ())}, "riscv64 architecture"),
+        ({"requires": Requirements("metal", ())}, "'metal' architecture, which this eltc does not know"),
         ({"requires": Requirements(processor.architecture(), ("amx",))}, "CPU features amx"),
     ],
 )

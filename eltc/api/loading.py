@@ -12,7 +12,7 @@ from eltc.base.errors import ArtifactError, CompileError
 from eltc.base.target_names import split_target
 from eltc.runtime import artifact
 from eltc.runtime.artifact import Artifact
-from eltc.runtime.devices import device_for, why_unsupported
+from eltc.runtime.devices import DEVICES, device_for, why_unsupported
 
 
 def load(path: str | os.PathLike[str], *, target: str | None = None) -> Module:
@@ -45,7 +45,8 @@ def _merit(build: Artifact) -> tuple[bool, int]:
 def _for_target(builds: dict[Path, Artifact], name: str, path: Path) -> dict[Path, Artifact]:
     """The builds with this name. Failing that, "cpu" and "vulkan" mean any build of their kind."""
     named = {file: build for file, build in builds.items() if build.manifest.target_name == name}
-    alike = {file: build for file, build in builds.items() if name == device_for(build.manifest.requires).kind}
+    known = {file: build for file, build in builds.items() if build.manifest.requires.architecture in DEVICES}
+    alike = {file: build for file, build in known.items() if name == device_for(build.manifest.requires).kind}
     if not named and not alike:
         present = ", ".join(build.manifest.target_name for build in builds.values())
         raise ArtifactError(f"{path} has no build for target {name}; it has {present}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,8 @@ _PACKAGE = Path(__file__).parents[1]
 _FOLDER = _PACKAGE / "target_files" if (_PACKAGE / "target_files").is_dir() else _PACKAGE.parent / "targets"
 _FORMAT = 1
 _MAX_FILE_BYTES = 1 << 16
+# Each takes a target's name and its table. A new back end adds its class here, and its table to `Target`.
+_BACKENDS: Mapping[str, Callable[[str, Any], Backend]] = {kind.kind: kind for kind in (CpuBackend, VulkanBackend)}
 
 
 class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -35,12 +37,14 @@ class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     vulkan: Vulkan | None = None
 
     @property
+    def tables(self) -> dict[str, Any]:
+        """Those of its tables that it has, by the kind of their back end. A valid target has one."""
+        return {kind: table for kind in _BACKENDS if (table := getattr(self, kind)) is not None}
+
+    @property
     def backend(self) -> Backend:
-        """A new back end adds its table above, and its class here."""
-        if self.cpu is not None:
-            return CpuBackend(self.name, self.cpu)
-        assert self.vulkan is not None
-        return VulkanBackend(self.name, self.vulkan)
+        ((kind, table),) = self.tables.items()
+        return _BACKENDS[kind](self.name, table)
 
     def to_data(self) -> dict[str, Any]:
         return {"format": _FORMAT, **msgspec.json.decode(msgspec.json.encode(self))}
@@ -93,7 +97,7 @@ def from_data(table: Mapping[str, Any], where: str) -> Target:
         target = msgspec.convert(table, Target)
     except msgspec.ValidationError as error:
         raise TargetError(f"{where}: {str(error).replace('`$.', '`')}") from None
-    if (target.cpu is None) == (target.vulkan is None):
+    if len(target.tables) != 1:
         raise TargetError(f"{where}: it needs either a [cpu] or a [vulkan] table")
     return replace(
         target, cpu=target.cpu and target.cpu.completed(where), vulkan=target.vulkan and target.vulkan.checked(where)

@@ -13,7 +13,7 @@ from eltc.base.layout import Layout
 from eltc.base.symbolic import Size, is_at_most
 from eltc.lowering.backend import Costs
 from eltc.lowering.forms.nests import Blocking, LoopNest
-from eltc.lowering.plan.axes import vector_axes
+from eltc.lowering.plan.axes import SMALL_AXIS, vector_axes
 from eltc.runtime.descriptor import Buffer
 
 _BLOCK_BYTES = 32 << 10  # of all its arrays, which then stay in a core's first cache
@@ -33,7 +33,9 @@ def blocking_of(
     """The blocks of these nests, none of which `is_held_whole`. `own` is the scratch that no other nest uses."""
     outermost = [nest.extents[0] for nest in nests]
     made = {b: None for nest in nests for b, _ in nest.stage.writes if b is not None and b.role == "scratch"}
-    for rows in (outermost[0] if len(set(outermost)) == 1 else common_factor(outermost), 1):
+    factor = outermost[0] if len(set(outermost)) == 1 else common_factor(outermost)
+    is_by_chance = factor not in outermost and is_at_most(factor, SMALL_AXIS)  # another length would lack it
+    for rows in (1,) if is_by_chance else (factor, 1):
         per_row = {buffer: exact_quotient(symbolic.product(scratch[buffer.key].shape), rows) for buffer in made}
         # Every address is inside its buffer for the first row and for the last, so it then stays in its own row.
         is_closed = rows == 1 or all(
