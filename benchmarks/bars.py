@@ -11,6 +11,9 @@ from dataclasses import dataclass
 from benchmarks import cliffs, fast_forms, idle, lengths, resizing, scaling
 from benchmarks.comparison import Grid, grouped, over_fastest_peer, ratio, size_label
 from benchmarks.jobs.workloads import LAYERS
+from benchmarks.programs import compiling
+from benchmarks.programs.section import SPLIT
+from benchmarks.programs.workloads import STENCILS
 from benchmarks.records import Measurement
 from benchmarks.sections import BASICS
 from benchmarks.torch_operator import COMPILED
@@ -144,6 +147,33 @@ def _resize(records: Sequence[Measurement]) -> Iterator[Ratios]:
     yield _Speed("1080p to 640 x 360 float32 planes", [resizing.BLOB], "opencv", 2).ratios(records)
 
 
+def _programs(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    for rival in ("numpy", SPLIT):
+        yield f"Programs: time over that of {rival}", {_label(r): ratio(r, "eltc", rival) for r in records}, 1.1, False
+    yield _Speed("The blur", ["blur"], "opencv", 2, smallest=_LARGE).ratios(records)
+    yield from (_Speed("Chained stencils", STENCILS, peer, 1).ratios(records) for peer in ("numba", "jax"))
+
+
+def _compiling(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    seconds = {(r.workload, r.size): r.seconds[compiling.CPU_TIME] for r in records}
+    refused = {name: value for (name, _), value in seconds.items() if name == compiling.REFUSED}
+    short = [r for r in records if r.workload != compiling.REFUSED and r.size <= compiling.SHORT]
+    short = [r for r in short if r.size or r.counts[compiling.OPS] <= compiling.SHORT]
+    yield "CPU seconds to compile up to 500 ops", {r.workload: seconds[r.workload, r.size] for r in short}, 3, False
+    yield "CPU seconds to refuse a program past the limit", refused, 2, False
+    growth: dict[str, float | None] = {}
+    for small, large in itertools.product(short, records):
+        if small.workload == large.workload and large.size == compiling.LONG:
+            longer = large.counts[compiling.OPS] / small.counts[compiling.OPS]
+            growth[f"{small.workload}, time"] = (
+                seconds[large.workload, large.size] / seconds[small.workload, small.size] / longer
+            )
+            growth[f"{small.workload}, memory"] = (
+                large.counts[compiling.MEGABYTES] / small.counts[compiling.MEGABYTES] / longer
+            )
+    yield "Growth of a compile, over that of its program", growth, _GROWTH_NOISE, False
+
+
 def _pause(records: Sequence[Measurement]) -> Iterator[Ratios]:
     yield _ADD.ratios(records)
 
@@ -254,6 +284,8 @@ _JUDGES = {
     "workloads": _workloads,
     "jobs": _jobs,
     "resize": _resize,
+    "programs": _programs,
+    "compiling": _compiling,
     "pause": _pause,
     "overhead": _overhead,
     "c": _from_c,

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from benchmarks import bars, comparison, resizing, scaling, summary
 from benchmarks.comparison import ratio
+from benchmarks.programs.section import SPLIT
 from benchmarks.records import Measurement
 from benchmarks.runners import ALL
 from benchmarks.tables import factor, microseconds, table
@@ -53,6 +54,11 @@ def _lengths(records: Sequence[Measurement]) -> list[str]:
     return [table(["call", "elements", "way", "µs"], times), table(["program", "twenty shapes", "compiles"], counts)]
 
 
+def _compiling(records: Sequence[Measurement]) -> str:
+    rows = ([r.workload, *map(str, r.counts.values()), *map(factor, r.seconds.values())] for r in records)
+    return table(["program", *records[0].counts, "CPU seconds"], rows)
+
+
 def _times(records: Sequence[Measurement]) -> str:
     first = {name: i for i, name in enumerate(dict.fromkeys(record.workload for record in records))}
     rows = [
@@ -60,7 +66,10 @@ def _times(records: Sequence[Measurement]) -> str:
             "workload": record.workload,
             "result": "×".join(map(str, record.shape)),
             "pause": microseconds(record.pause or None),
-            **{name: microseconds(record.seconds.get(name)) for name in (*ALL, resizing.PILLOW, scaling.ONE_THREAD)},
+            **{
+                name: microseconds(record.seconds.get(name))
+                for name in (*ALL, SPLIT, resizing.PILLOW, scaling.ONE_THREAD)
+            },
             "fastest peer": comparison.fastest_peer(record) or "",
             "peer / eltc": factor(comparison.over_fastest_peer(record)),
             "floor / eltc": factor(ratio(record, "floor")),
@@ -76,6 +85,8 @@ def _times(records: Sequence[Measurement]) -> str:
 def _section(section: str, setting: str, records: Sequence[Measurement]) -> list[str]:
     if section == "scales":
         return ["## Scales: the arithmetic that each calibrated set gets", _counts(records)]
+    if section == "compiling":
+        return ["## Compiling: the first call of a program", _compiling(records)]
     if section == "lengths":
         return [f"## Lengths: {setting}", *_lengths(records)]
     if section in ("startup", "idle"):

@@ -21,6 +21,8 @@ from benchmarks import (
 )
 from benchmarks.jobs.workloads import JOBS
 from benchmarks.libraries import section as libraries
+from benchmarks.programs import compiling
+from benchmarks.programs import section as programs
 from benchmarks.records import Measurement, Settings
 from benchmarks.runners.case import Case
 from benchmarks.workloads import FULL_HD, WORKLOADS, Workload
@@ -81,6 +83,8 @@ SECTIONS: dict[str, Callable[[Settings, int], Iterator[Measurement]]] = {
     "workloads": _workloads,
     "jobs": _jobs,
     "resize": resizing.run,
+    "programs": programs.run,
+    "compiling": compiling.run,
     "pause": _pause,
     "unaligned": _unaligned,
     "overhead": overhead.run,
@@ -97,4 +101,4 @@ SECTIONS: dict[str, Callable[[Settings, int], Iterator[Measurement]]] = {
     "libraries": libraries.run,
     "startup": startup.run,
 }
-FOR_ONE_THREAD_COUNT = ("scales", "lengths", "startup")  # the count makes no difference to them
+FOR_ONE_THREAD_COUNT = ("compiling", "scales", "lengths", "startup")  # the count makes no difference to them

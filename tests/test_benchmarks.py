@@ -72,6 +72,14 @@ def test_the_section_on_lengths_gives_its_bars(run_module, tmp_path):
 
 
 @pytest.mark.exhaustive
+def test_the_sections_on_programs_give_their_bars(run_module, tmp_path):
+    flags = ["-w", "jacobi_4,roll", "-s", "4096", "-t", "1", "-r", "eltc,numpy", "--rounds", "1"]
+    run_module("benchmarks", "--sections", "programs,compiling", *flags, "-o", tmp_path)
+    judged = "\n".join(bar["name"] for bar in json.loads((tmp_path / "results.json").read_text())["bars"])
+    assert all(words in judged for words in ("that of numpy", "split by hand", "up to 500 ops", "past the limit"))
+
+
+@pytest.mark.exhaustive
 def test_jobs_and_the_other_ways_to_call_give_their_bars(run_module, tmp_path):
     pytest.importorskip("torch")
     flags = ["-w", "add,softmax", "-s", "32K", "-t", "1", "-r", "eltc,eltc-dynamic,eltc-c,numpy,torch", "--rounds", "1"]
