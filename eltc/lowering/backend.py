@@ -71,6 +71,11 @@ class Backend(ABC):
         """Buffers in one dispatch."""
 
     @property
+    def max_buffer_bytes(self) -> int | None:
+        """How much of one buffer a dispatch can bind, where there is a limit."""
+        return None
+
+    @property
     @abstractmethod
     def writes_any_strides(self) -> bool:
         """Whether a nest may write with gaps or backwards, as to a strided `out=` or to one part of a join."""

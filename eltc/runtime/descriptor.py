@@ -6,6 +6,7 @@ and so is the `LaunchPlan` of each call, which either executor runs.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from eltc.base.dtypes import DType
@@ -14,6 +15,7 @@ from eltc.base.symbolic import Size
 
 # "numbers" holds those of a call's Python numbers and NumPy scalars that have one type.
 Role: TypeAlias = Literal["argument", "numbers", "constant", "result", "scratch"]
+OFFSET_ALIGNMENT = 256  # bytes, of a range of a GPU's buffer: the most that Vulkan lets a device ask for
 OPAQUE_ONE = "opaque one"  # a size that is always 1, which the compiler cannot see
 
 
@@ -61,6 +63,18 @@ class Slabs(NamedTuple):
     steps: tuple[Size, ...]  # for each buffer, the bytes that one count moves; 0 where it is read whole
 
 
+class Piece(NamedTuple):
+    """One of the runs of a call that is too large for one, and has no slabs. It runs a part of one dispatch."""
+
+    ranges: Mapping[Buffer, tuple[int, int]]  # the offset and the length in bytes, of each that is not bound whole
+    sizes: Mapping[str, int]  # those that differ from the call's
+
+
+def runs_dispatch(number: int) -> str:
+    """The size that is 1 in the pieces of this dispatch, and 0 in all others."""
+    return f"runs{number}"
+
+
 class LaunchDescriptor(NamedTuple):
     buffers: tuple[Buffer, ...]  # what the caller passes: inputs, then the results that are not empty, then scratch
     embedded: tuple[Buffer, ...]  # constants that the module holds
@@ -71,6 +85,7 @@ class LaunchDescriptor(NamedTuple):
     work: Size  # of all dispatches
     overwrites: frozenset[tuple[int, int]]  # a result's key, and the position of an input that it may lie exactly over
     slabs: Slabs | None
+    pieces: tuple[Piece, ...] = ()  # only of a call
 
     def keys(self, role: Role) -> list[int]:
         return [buffer.key for buffer in self.buffers if buffer.role == role]

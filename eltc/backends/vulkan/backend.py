@@ -25,7 +25,7 @@ from eltc.lowering.forms.nests import Group, LoopNest
 from eltc.lowering.forms.steps import Stage
 from eltc.runtime.device import Device
 from eltc.runtime.manifest import Requirements
-from eltc.runtime.vulkan import discovery
+from eltc.runtime.vulkan import discovery, query
 from eltc.runtime.vulkan.gpu import VulkanDevice
 from eltc.scalar.machine import Abilities
 from eltc.scalar.values import Value
@@ -37,6 +37,7 @@ class VulkanBackend(Backend):
     gpu: Vulkan
     shader_template: bool = field(default_factory=lambda: os.environ.get("ELTC_VECTOR_TEMPLATE") != "0")
     unrolls: bool = True  # which keeps a row in registers, and takes a software driver seconds to compile
+    buffer_range: int = query.MAX_BUFFER_RANGE
 
     kind = VulkanDevice.kind
     index_type = dtypes.I32
@@ -53,6 +54,10 @@ class VulkanBackend(Backend):
     @property
     def max_bindings(self) -> int:
         return self.gpu.max_bindings
+
+    @property
+    def max_buffer_bytes(self) -> int | None:
+        return self.buffer_range if self.shader_template else None  # a `linalg.generic` cannot write a piece
 
     @property
     def writes_any_strides(self) -> bool:
@@ -120,4 +125,5 @@ class VulkanBackend(Backend):
         assert isinstance(device, VulkanDevice)
         if not discovery.available():  # the code can still be planned and printed
             return self
-        return replace(self, gpu=self.gpu.on(device.abilities), unrolls=device.abilities.kind != "software")
+        own = device.abilities
+        return replace(self, gpu=self.gpu.on(own), unrolls=own.kind != "software", buffer_range=own.max_buffer_range)

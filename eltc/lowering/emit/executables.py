@@ -6,13 +6,14 @@ import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from eltc.base import symbolic
 from eltc.base.errors import TargetError
 from eltc.lowering.backend import Backend
 from eltc.lowering.forms.dispatches import Code, Scheduled
 from eltc.lowering.forms.mlir import DispatchCode
 from eltc.lowering.forms.nests import Nests
 from eltc.lowering.forms.request import Request
-from eltc.runtime.descriptor import DispatchCall, LaunchDescriptor
+from eltc.runtime.descriptor import DispatchCall, LaunchDescriptor, runs_dispatch
 
 
 class Executables(NamedTuple):
@@ -50,6 +51,11 @@ def describe_launch(
     passed = tuple(buffer for buffer in code.buffers if buffer not in embedded)
     if slabs is not None:
         slabs = slabs._replace(steps=tuple(step for b, step in zip(code.buffers, slabs.steps) if b not in embedded))
+    if scheduled.pieces:
+        calls = tuple(
+            call._replace(workload=tuple(n * symbolic.symbol(runs_dispatch(number)) for n in call.workload))
+            for number, call in enumerate(calls)
+        )
     positions = {buffer.key: position for position, buffer in enumerate(passed) if buffer.role == "argument"}
     return LaunchDescriptor(
         buffers=passed,
@@ -61,4 +67,5 @@ def describe_launch(
         work=sum(call.work for call in calls),
         overwrites=frozenset((result, positions[argument]) for result, argument in scheduled.in_place),
         slabs=slabs,
+        pieces=scheduled.pieces,
     )

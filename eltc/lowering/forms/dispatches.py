@@ -11,7 +11,7 @@ from eltc.base import symbolic
 from eltc.base.symbolic import Shape, Size
 from eltc.lowering.forms.nests import Blocking
 from eltc.lowering.forms.steps import Stage
-from eltc.runtime.descriptor import Buffer, Slabs
+from eltc.runtime.descriptor import Buffer, Piece, Slabs
 from eltc.scalar.program import ScalarProgram
 
 
@@ -114,6 +114,7 @@ class Scheduled(NamedTuple):
     values: Mapping[str, Size]  # of a call's sizes, perhaps by ranged lengths; an export's come with each call
     in_place: frozenset[tuple[int, int]]  # the keys of a result and of an argument that it may be written over
     slabs: Slabs | None  # with a step for each of the code's buffers
+    pieces: tuple[Piece, ...] = ()
 
     @property
     def likely_values(self) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from eltc.base import symbolic
 from eltc.base.symbolic import Shape, Size
 from eltc.lowering.backend import Backend
 from eltc.lowering.forms.dispatches import Code, Dispatch, Fused, Scheduled
@@ -12,14 +13,15 @@ from eltc.lowering.forms.steps import Stage
 from eltc.lowering.plan.axes import static_axes
 from eltc.lowering.plan.generalize import Symbols, generalize
 from eltc.lowering.plan.in_place import may_overwrite
+from eltc.lowering.plan.pieces import in_pieces
 from eltc.lowering.plan.slabs import find_slabs
-from eltc.runtime.descriptor import Buffer
+from eltc.runtime.descriptor import OFFSET_ALIGNMENT, Buffer
 
 
 def schedule(request: Request, nests: Nests, backend: Backend) -> Scheduled:
     values: dict[str, Size] = {}
     dispatches: list[Dispatch | Fused] = []
-    slabs, in_place = None, frozenset[tuple[int, int]]()
+    in_place = frozenset[tuple[int, int]]()
     for number, group in enumerate(nests.groups):
         # An export's sizes are symbols already, where its signatures ask for that.
         symbols = (
@@ -29,8 +31,6 @@ def schedule(request: Request, nests: Nests, backend: Backend) -> Scheduled:
         if group.blocking is None:
             extents, stage = _with_symbols(group.nests[0], symbols)
             own += backend.schedule(group.nests[0], extents, stage, is_phase=False)
-            if len(nests.groups) == 1:
-                slabs = find_slabs(extents, stage, embedded_constants=request.is_export)
         else:
             own.append(_fused(group, symbols, backend))
         dispatches += own
@@ -39,7 +39,36 @@ def schedule(request: Request, nests: Nests, backend: Backend) -> Scheduled:
             in_place = may_overwrite(nests, [phase for dispatch in own for phase in dispatch.phases])
     buffers = sorted({buffer for dispatch in dispatches for buffer in dispatch.buffers}, key=Buffer.rank)
     sizes = list(values) or size_symbols(*(size for dispatch in dispatches for size in dispatch.sizes))
-    return Scheduled(Code(tuple(buffers), tuple(sizes), tuple(dispatches), request.fast), values, in_place, slabs)
+    scheduled = Scheduled(Code(tuple(buffers), tuple(sizes), tuple(dispatches), request.fast), values, in_place, None)
+    return _within_the_buffer_limit(scheduled, request, nests, backend)
+
+
+def _within_the_buffer_limit(scheduled: Scheduled, request: Request, nests: Nests, backend: Backend) -> Scheduled:
+    """An export has slabs if it can. A call knows whether it needs any, and can also run in pieces."""
+    code, limit = scheduled.code, backend.max_buffer_bytes
+    if limit is None and (len(code.dispatches) != 1 or isinstance(code.dispatches[0], Fused)):
+        return scheduled
+    layouts = {"argument": request.arguments, "result": nests.results, "scratch": nests.scratch}
+
+    def length(buffer: Buffer) -> Size:
+        if buffer.role not in layouts:
+            return nests.constants[buffer.key].nbytes if buffer.role == "constant" else 0
+        layout = layouts[buffer.role][buffer.key]
+        return (
+            symbolic.product(layout.shape) * layout.dtype.itemsize if symbolic.symbols(*layout.shape) else layout.nbytes
+        )
+
+    lengths = {buffer: length(buffer) for buffer in code.buffers}
+    phases = [phase for dispatch in code.dispatches for phase in dispatch.phases]
+    slabs = find_slabs(phases, lengths, embedded_constants=request.is_export)
+    scheduled = scheduled._replace(slabs=slabs)
+    if limit is None or request.is_export:
+        return scheduled
+    known = {buffer: symbolic.estimate(n) for buffer, n in lengths.items()}
+    steps = [symbolic.evaluate(step, scheduled.likely_values) for step in slabs.steps] if slabs else [0] * len(known)
+    if all(n <= limit or 0 < step <= limit // OFFSET_ALIGNMENT for n, step in zip(known.values(), steps)):
+        return scheduled
+    return in_pieces(scheduled, known, limit, backend.max_size_symbols)
 
 
 def _with_symbols(nest: LoopNest, symbols: Symbols | None, outermost: Size | None = None) -> tuple[Shape, Stage]:

@@ -13,6 +13,7 @@ import numpy as np
 from eltc.base.dtypes import Array
 from eltc.base.errors import DeviceError
 from eltc.runtime.arrays import OperandAccess, as_bytes, buffer_of
+from eltc.runtime.descriptor import OFFSET_ALIGNMENT
 from eltc.runtime.device import Device
 from eltc.runtime.device_array import DeviceArray
 from eltc.runtime.launch import Launch
@@ -23,8 +24,6 @@ from eltc.runtime.program import Program
 from eltc.runtime.vulkan.discovery import reported
 from eltc.runtime.vulkan.queue import Allocation, Queue, capacity_for
 
-_OFFSET_ALIGNMENT = 256  # the most that Vulkan lets a device ask for
-_MAX_RANGE = 2**31 - _OFFSET_ALIGNMENT  # shaders count in 32 bits
 _KEPT_SCRATCH = 1 << 16  # bytes
 
 
@@ -131,17 +130,22 @@ class VulkanLaunch(Launch):
 
 
 def _slabs(plan: LaunchPlan, lengths: Sequence[int], queue: Queue) -> Iterator[Slab]:
-    limit = min(queue.abilities.max_buffer_range, _MAX_RANGE)
+    limit = queue.abilities.max_buffer_range
+    if plan.descriptor.pieces:
+        for ranges, sizes in plan.descriptor.pieces:
+            bound = [ranges.get(buffer, (0, min(n, limit))) for buffer, n in zip(plan.descriptor.buffers, lengths)]
+            yield bound, [sizes.get(name, plan.values[name]) for name in plan.descriptor.sizes]
+        return
     if max(lengths) <= limit:
         yield [(0, length) for length in lengths], plan.sizes
         return
     steps = [*map(plan.value_of, slabs.steps)] if (slabs := plan.descriptor.slabs) else [0] * len(lengths)
-    granule = _OFFSET_ALIGNMENT // math.gcd(_OFFSET_ALIGNMENT, *steps)
+    granule = OFFSET_ALIGNMENT // math.gcd(OFFSET_ALIGNMENT, *steps)
     count = limit // max(*steps, 1) // granule * granule
     if slabs is None or count == 0 or any(n > limit for n, step in zip(lengths, steps) if not step):
         raise DeviceError(
             f"{plan.name}: an array of {max(lengths)} bytes is more than the {limit} that {queue.name} binds, "
-            "and this kernel does not walk it in order; call it on parts of the array"
+            "and this kernel cannot run on a part of it at a time; call it on parts of the array"
         )
     total = plan.values[slabs.size]
     for first in range(0, total, count):

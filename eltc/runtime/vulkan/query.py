@@ -10,6 +10,7 @@ from typing import NamedTuple
 from eltc.runtime.vulkan import structures as vk
 
 NEEDED_VERSION = (1, 3)
+MAX_BUFFER_RANGE = 2**31 - 256  # shaders count bytes in 32 bits
 # What a device promises about floats once a shader asks for it. "float16" is all three for conversions to that type.
 FLOAT_CONTROLS = ("special_values", "round_to_nearest", "subnormals", "float16")
 FEATURES = ("int8", "int16", "int64", "float64", *FLOAT_CONTROLS)
@@ -85,7 +86,7 @@ def _abilities(vulkan: ctypes.CDLL, device: ctypes.c_void_p) -> Abilities:
         properties.deviceName.decode(errors="replace"),
         _KIND_BY_CODE[properties.deviceType],
         tuple(feature for feature in FEATURES if has[feature]),
-        limits.maxStorageBufferRange,
+        min(limits.maxStorageBufferRange, MAX_BUFFER_RANGE),
         limits.maxPerStageDescriptorStorageBuffers,
         limits.maxComputeWorkGroupInvocations,
         version,
