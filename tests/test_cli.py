@@ -307,6 +307,17 @@ def test_sweep_allows_for_inexact_ops():
     assert "1 within tolerance" in text
 
 
+def test_sweep_allows_for_errors_that_do_not_cancel():
+    assert "1 within tolerance" in cli("sweep --ops softmax -t cpu").stdout
+
+
+def test_sweep_runs_what_a_lesser_device_can(vulkan, monkeypatch):
+    devices = [device._replace(features=()) for device in vulkan_runtime.available()]
+    monkeypatch.setattr(vulkan_runtime.discovery, "available", lambda: devices)
+    assert "1 exact, 1 unsupported" in cli("sweep --ops add,fma -t vulkan").stdout
+    assert "no target supports" in cli("sweep --ops add --dtype float64 -t vulkan", status=1).output
+
+
 def test_sweep_fails_on_a_mismatch(project, monkeypatch):
     evaluate = reference.evaluate
     monkeypatch.setattr(reference, "evaluate", lambda *args: [np.flip(x) for x in evaluate(*args)])

@@ -8,6 +8,7 @@ be off by as much as those moves change it. With no inexact op, that is by nothi
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -38,14 +39,17 @@ class Expectation:
             node.op is not None and node.op.traits.any_zero_sign for node in graph.nodes
         )
         self._tolerances = [np.zeros(result.shape) for result in self._results]
+        mixes_elements = any(node.op and (node.op.traits.reduces or node.op.traits.only_moves) for node in graph.nodes)
         for start in range(min(len(bounds), _MAX_GROUPS)):
             group = [*bounds.items()][start::_MAX_GROUPS]
-            up, down = (
-                reference.evaluate(_moved(graph, {node: sign * ulp for node, ulp in group}, flushed), arguments)
+            # Elements that all move alike may cancel, as in a softmax. So they also move each in its own direction.
+            moved = [
+                reference.evaluate(_moved(graph, {x: sign * ulp for x, ulp in group}, flushed, scattered), arguments)
                 for sign in (1, -1)
-            )
-            for tolerance, result, high, low in zip(self._tolerances, self._results, up, down):
-                tolerance += np.maximum(_distance(high, result, flushed), _distance(low, result, flushed))
+                for scattered in (False, True)[: 1 + mixes_elements]
+            ]
+            for tolerance, result, *others in zip(self._tolerances, self._results, *moved):
+                tolerance += np.max([_distance(other, result, flushed) for other in others], axis=0)
 
     def mismatch(self, results: Sequence[Array]) -> str | None:
         """The first way in which `results` are wrong."""
@@ -75,6 +79,8 @@ def _bounds(graph: Graph, fast: bool, error_factor: int) -> dict[Node, float]:
         if node.op is not None and node.dtype in dtypes.FLOATS:
             if node.op.ulp:
                 bounds[node] = node.op.ulp * error_factor + 1
+            elif node.op.traits.reduces and (fast or inherits):  # its terms may all be off in one direction
+                bounds[node] = max(bounds.values(), default=1)
             elif node.op.traits.rounds == "result" and (fast or inherits):
                 bounds[node] = _FAST_ULP if fast else 1
         elif fast and node.op is not None and node.op.traits.rounds == "operand":
@@ -84,33 +90,37 @@ def _bounds(graph: Graph, fast: bool, error_factor: int) -> dict[Node, float]:
     return bounds
 
 
-def _moved(graph: Graph, ulps: Mapping[Node, float], flushed: Sequence[DType]) -> Graph:
+def _moved(graph: Graph, ulps: Mapping[Node, float], flushed: Sequence[DType], scattered: bool) -> Graph:
     """A copy of `graph` whose reference is off by so many ULP at each of these nodes."""
     copies: dict[Node, Node] = {node: node for node in graph.arguments}
     for node in graph.nodes:
         if node.op is None:
             copies[node] = node
             continue
-        op = dataclasses.replace(node.op, reference=_off_by(node, ulps[node], flushed)) if node in ulps else node.op
+        op = node.op
+        if node in ulps:
+            step = functools.partial(_stepped, ulp=ulps[node], flushed=flushed, scattered=scattered)
+            op = dataclasses.replace(op, reference=_off_by(node, step))
         copies[node] = dataclasses.replace(node, op=op, inputs=tuple(copies[x] for x in node.inputs))
     return dataclasses.replace(
         graph, nodes=tuple(copies[x] for x in graph.nodes), results=tuple(copies[x] for x in graph.results)
     )
 
 
-def _off_by(node: Node, ulp: float, flushed: Sequence[DType]) -> Callable[..., Any]:
+def _off_by(node: Node, step: Callable[[Array], Array]) -> Callable[..., Any]:
     assert node.op is not None and node.op.reference is not None
     exact = node.op.reference
     if node.op.traits.rounds == "operand":  # such as a quotient, before it becomes a code
-        return lambda x, *rest, **attrs: exact(_stepped(x, ulp, flushed), *rest, **attrs)
-    return lambda *operands, **attrs: _stepped(np.asarray(exact(*operands, **attrs)).astype(node.dtype), ulp, flushed)
+        return lambda x, *rest, **attrs: exact(step(x), *rest, **attrs)
+    return lambda *operands, **attrs: step(np.asarray(exact(*operands, **attrs)).astype(node.dtype))
 
 
-def _stepped(x: Array, ulp: float, flushed: Sequence[DType]) -> Array:
+def _stepped(x: Array, ulp: float, flushed: Sequence[DType], scattered: bool) -> Array:
     info, wide = _finfo(x.dtype), x.astype(np.float64)
     smallest = float(info.smallest_normal if x.dtype in flushed else info.smallest_subnormal)
     spacing = np.where(wide == 0, 0, np.ldexp(float(info.eps), np.frexp(wide)[1] - 1))
-    return np.asarray(wide + ulp * np.maximum(spacing, smallest)).astype(x.dtype)
+    signs = np.random.default_rng(0).choice([-1, 1], x.shape) if scattered else 1
+    return np.asarray(wide + signs * ulp * np.maximum(spacing, smallest)).astype(x.dtype)
 
 
 def _distance(a: Array, b: Array, flushed: Sequence[DType]) -> Array:

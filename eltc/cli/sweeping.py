@@ -19,9 +19,11 @@ from eltc.cli.comparison import Expectation
 from eltc.cli.output import json_option, print_json, print_table
 from eltc.cli.parallel import for_each_target
 from eltc.cli.sources import Source, with_source
+from eltc.runtime import vulkan
 from eltc.runtime.artifact import Artifact
 from eltc.runtime.device import Device
 from eltc.runtime.devices import why_unsupported
+from eltc.runtime.vulkan.gpu import VulkanDevice
 
 if TYPE_CHECKING:
     from eltc.backends.targets import Target
@@ -66,6 +68,17 @@ def _build(exports: Sequence[Export], target: Target) -> tuple[_Report, Artifact
     except CompileError as error:
         report.status, report.reason = "failed", str(error)
     return report, None
+
+
+def _for_this_gpu(report: _Report, exports: Sequence[Export], target: Target, index: int | None) -> Artifact | None:
+    """Builds again what a device can run, where it lacks something that the target's own build needs."""
+    from msgspec.structs import replace
+
+    narrowed = replace(target, vulkan=target.vulkan and target.vulkan.on(VulkanDevice(index).abilities))
+    own, artifact = _build(exports, narrowed)
+    report.status, report.unsupported = own.status, own.unsupported
+    report.reason = own.reason or f"built again for this device: {report.reason}"
+    return artifact
 
 
 def _check(
@@ -149,10 +162,13 @@ def sweep(
             continue
         if output is not None:
             building.save({output / building.file_name(source, target): artifact.data})
-        if reason := why_unsupported(artifact.manifest.requires, device):
-            report.reason = f"not run: {reason}"
+        report.reason = why_unsupported(artifact.manifest.requires, device)
+        if report.reason and not (target.vulkan and vulkan.available()):
+            report.reason = f"not run: {report.reason}"
             continue
         try:
+            if report.reason and (artifact := _for_this_gpu(report, source.exports, target, device)) is None:
+                continue
             expected = functools.partial(expectation, device=target.backend.device(device))
             _check(report, Module(artifact, device), arguments.__getitem__, expected)
         except DeviceError as error:

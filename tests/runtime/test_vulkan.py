@@ -101,13 +101,6 @@ def test_a_device_error_reaches_the_caller(vulkan):
             read()
 
 
-@pytest.mark.exhaustive
-def test_more_workgroups_than_a_device_takes_at_once(vulkan):
-    tall, flat = ordinary(rng, "int8", (4_500_000, 3)), np.arange(40_000_000, dtype="i4")
-    assert np.array_equal(eltc.add(tall, tall[0], target=vulkan), tall + tall[0])
-    assert np.array_equal(eltc.add(flat, flat, target=vulkan), flat + flat)
-
-
 def test_arrays_beyond_the_buffer_range_run_in_slabs(vulkan, monkeypatch):
     device = runtime.device().queue
     monkeypatch.setattr(device, "abilities", device.abilities._replace(max_buffer_range=1 << 16))

@@ -96,9 +96,9 @@ class _Cutter:
     def pieces(self) -> list[Piece] | None:
         """Halves whichever loop shrinks the pieces most, until all fit."""
         accesses = [access for phase in self._dispatch.phases for access in phase.stage.accesses]
-        if any(self._lengths[buffer] // buffer.dtype.itemsize >= _MAX_INDEX for buffer in self._large):
-            if any(buffer is None or address.irregular != 0 for buffer, address in accesses):
-                return None
+        may_wrap = any(self._lengths[buffer] // buffer.dtype.itemsize >= _MAX_INDEX for buffer in self._large)
+        if may_wrap and any(buffer is None or address.irregular != 0 for buffer, address in accesses):
+            return None
         while self._excess(self._sides):
             halved = [{**self._sides, axis: -(-side // 2)} for axis, side in self._sides.items() if side > 1]
             if not halved or math.prod(-(-n // self._sides[axis]) for axis, n in self._whole.items()) >= _MAX_PIECES:

@@ -18,9 +18,9 @@ def find_slabs(phases: Sequence[Dispatch], lengths: Mapping[Buffer, Size], *, em
     """
     for name in symbolic.symbols(*(phase.extents[0] for phase in phases)):
         steps: dict[Buffer, Size] = {}
-        if all(_adds_steps(phase, name, lengths, steps) for phase in phases):
-            if not (embedded_constants and any(buffer.role == "constant" and step for buffer, step in steps.items())):
-                return Slabs(name, tuple(steps[buffer] for buffer in lengths))
+        is_even = all(_adds_steps(phase, name, lengths, steps) for phase in phases)
+        if is_even and not (embedded_constants and any(b.role == "constant" and step for b, step in steps.items())):
+            return Slabs(name, tuple(steps[buffer] for buffer in lengths))
     return None
 
 
