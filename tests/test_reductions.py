@@ -89,8 +89,8 @@ def test_the_error_of_a_sum_grows_slowly():
 
 def test_a_reduction_is_a_generic_with_a_reduction_iterator(monkeypatch):
     kernel, x = eltc.jit(lambda x: x - x.mean(0)), normal(600, 7)
-    assert '"reduction"]' in kernel.mlir(x, target="vulkan")
     monkeypatch.setenv("ELTC_VECTOR_TEMPLATE", "0")
+    assert '"reduction"]' in kernel.mlir(x, target="vulkan")
     assert '"reduction"]' in kernel.mlir(x)
     check(kernel, x)
 

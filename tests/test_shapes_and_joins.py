@@ -114,7 +114,7 @@ def test_a_difference_keeps_its_threads_and_its_vectors(monkeypatch, vulkan):
     monkeypatch.setenv("ELTC_NUM_THREADS", "2")
     kernel, x = eltc.jit(lambda x: x[1:] - x[:-1]), np.tile(X.ravel(), 4000)
     assert "threads: 2" in kernel.explain(x)
-    assert "BaseVectorize" in kernel.mlir(x, target="vulkan")
+    assert "memref.load %view0_4" in kernel.mlir(x, target="vulkan")
     assert_same(kernel(x, target="vulkan"), np.diff(x))
 
 

@@ -45,6 +45,7 @@ class Specialization:
             if use_values and (node.number or (isinstance(x, np.ndarray) and x.size <= MAX_KNOWN_ELEMENTS))
         }
         layouts = [access.layout for access in self.accesses]
+        self.backend = self.backend.for_arguments(max((layout.nbytes for layout in layouts), default=0))
         self._lower(Request(_NAME, graph, layouts, self._result_layouts(layouts), call.options.fast, values=small), {})
 
     def _lower(self, request: Request, symbols: Mapping[str, int]) -> None:
@@ -76,7 +77,7 @@ class Specialization:
             return [fresh] * len(call.graph.results)
         shapes, _ = call.graph.shapes([layout.shape for layout in arguments])
         check_outs(call.name, call.outs, [(node.dtype, shapes[node]) for node in call.graph.results])
-        any_strides = self.backend.writes_any_strides
+        any_strides = self.backend.writes_any_strides and not self.device.has_own_memory
         return [fresh if out is None else layout_for(out, any_strides=any_strides) for out in call.outs]
 
     @property

@@ -134,6 +134,10 @@ class Backend(ABC):
     def device(self, index: int | None) -> Device:
         """The device that runs its code. `index` picks one of several."""
 
+    def for_arguments(self, nbytes: int) -> Backend:
+        """This back end, for a call whose largest argument has so many bytes."""
+        return self
+
     @abstractmethod
     def for_device(self, device: Device) -> Backend:
         """This back end, less what `device` lacks, for code that runs only there."""

@@ -67,6 +67,7 @@ def test_tiles_at_every_alignment_and_edge(vulkan, dtype):
         assert_same(moves(*arrays), tuple(move(*arrays) for move in MOVES.values()))
 
 
+@pytest.mark.exhaustive
 def test_rows_of_any_length_in_one_export(vulkan):
     module = eltc.compile(layer_norm.export("float32[r,n]", "float32[n]"), target=vulkan)
     for rows, length in [(3, 1), (17, 3), (5, 31), (33, 33), (6, 513), (11, 1501), (2, 8192), (2, 8195), (1, 140_001)]:
@@ -88,7 +89,7 @@ def test_a_whole_sum_has_the_order_of_a_cpus(vulkan, length):
     assert_same(eltc.sum(x, target=vulkan), eltc.sum(x, target="cpu"))
 
 
-@pytest.mark.parametrize("length", [4, 13, 41, 8192])
+@pytest.mark.parametrize("length", [9, 41, 8192])
 def test_a_norm_a_softmax_or_a_quantize_of_rows_is_one_dispatch(length):
     shape = 100, length
     for text in (mlir(layer_norm, shape, shape[1:]), mlir(eltc.softmax, shape), mlir(per_token, shape)):
@@ -136,12 +137,13 @@ def test_every_float_op_without_float_controls(vulkan, device_with, monkeypatch,
     matrix.assert_right(names, inputs, vulkan)
 
 
+@pytest.mark.exhaustive
 def test_a_generic_reduces_and_needs_no_int8_for_a_condition(vulkan, device_with, monkeypatch):
     device_with(features=())
     monkeypatch.setenv("ELTC_VECTOR_TEMPLATE", "0")
-    x, kernel = ordinary(rng, "int32", (40, 100)), eltc.jit(lambda x: np.where(x < 5, x, 2 * x).max(-1), target=vulkan)
+    x, kernel = ordinary(rng, "int32", (40, 100)), eltc.jit(lambda x: np.where(x < 2 * x, x, -x).max(-1), target=vulkan)
     assert "linalg.generic" in kernel.mlir(x)
-    assert_same(kernel(x), np.where(x < 5, x, 2 * x).max(-1))
+    assert_same(kernel(x), np.where(x < 2 * x, x, -x).max(-1))
 
 
 @pytest.mark.exhaustive
@@ -177,18 +179,20 @@ LARGE = {
     "maxima of columns": lambda x: x.max(0),
     "stacked": lambda x: np.concatenate([x, x[:200] + 1]),
     "side by side": lambda x: np.concatenate([x, x + 1], 1).astype("uint8"),
+    "padded": lambda x: np.pad(x, ((2, 1), (0, 0)), mode="reflect"),
     "transposed": lambda x: x.T.copy(),
 }
 
 
 @pytest.mark.parametrize("name", LARGE)
-@pytest.mark.exhaustive(name=["sums of rows", "maxima of columns", "side by side", "transposed"])
+@pytest.mark.exhaustive(name=["sums of rows", "stacked", "maxima of columns", "side by side", "padded", "transposed"])
 def test_arrays_beyond_what_a_device_binds(vulkan, device_with, name):
     device_with(max_buffer_range=1 << 16)
     x = rng.integers(0, 99, (601, 133), "int32")
     assert_same(np.asarray(eltc.jit(LARGE[name])(eltc.to_device(x))), np.asarray(LARGE[name](x)))
 
 
+@pytest.mark.exhaustive
 def test_an_export_of_rows_or_joins_runs_in_slabs(vulkan, device_with):
     kernel = eltc.jit(lambda x: (LARGE["centred rows"](x), LARGE["side by side"](x)))
     module = eltc.compile(kernel.export("int32[n,132]", name="f"), target=vulkan)

@@ -38,6 +38,7 @@ class VulkanBackend(Backend):
     shader_template: bool = field(default_factory=lambda: os.environ.get("ELTC_VECTOR_TEMPLATE") != "0")
     unrolls: bool = True  # which keeps a row in registers, and takes a software driver seconds to compile
     buffer_range: int = query.MAX_BUFFER_RANGE
+    cuts_joins: bool = False  # into a dispatch for each part, in place of one that reads all parts and selects
 
     kind = VulkanDevice.kind
     index_type = dtypes.I32
@@ -61,7 +62,7 @@ class VulkanBackend(Backend):
 
     @property
     def writes_any_strides(self) -> bool:
-        return False
+        return self.cuts_joins
 
     @property
     def features(self) -> Sequence[str]:
@@ -120,6 +121,10 @@ class VulkanBackend(Backend):
 
     def device(self, index: int | None) -> VulkanDevice:
         return VulkanDevice(index)
+
+    def for_arguments(self, nbytes: int) -> Backend:
+        """The parts of a join may lie further apart than a dispatch can bind."""
+        return replace(self, cuts_joins=True) if self.shader_template and nbytes > self.buffer_range else self
 
     def for_device(self, device: Device) -> Backend:
         assert isinstance(device, VulkanDevice)

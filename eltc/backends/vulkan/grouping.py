@@ -76,7 +76,7 @@ def _grouped(nests: Sequence[LoopNest], start: int, end: int, leader: LoopNest, 
     local = [b for b in places if b and b.role == "scratch" and b not in outside and (is_held or b not in in_rows)]
     if len({buffer for phase in phases for buffer in phase.stage.buffers}) - len(local) > max_bindings:
         return None
-    return Group(phases, Blocking(1, 1, tuple((buffer, 0) for buffer in local)))
+    return Group(phases, Blocking(1, 1, tuple((buffer, 0) for buffer in local), by_teams=True))
 
 
 def _has_elements(phase: LoopNest) -> bool:

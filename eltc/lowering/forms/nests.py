@@ -87,6 +87,7 @@ class Blocking(NamedTuple):
     spans: tuple[Span, ...] = ()  # for each nest, where they need other rows than the block's own
     halos: tuple[tuple[Buffer, int], ...] = ()  # scratch that such a group keeps to itself, and its rows beyond a block
     slides: bool = False  # each nest is that of one row, and all take their next row in turn
+    by_teams: bool = False  # a GPU's threads share out the rows whatever `rows` says, and `local` is in registers
 
     def runs_whole(self, number: int) -> bool:
         """Whether this nest has only one row, so that a block runs all of it or nothing."""
@@ -101,6 +102,8 @@ class Blocking(NamedTuple):
         return self._replace(local=local, halos=halos)
 
     def __str__(self) -> str:
+        if self.by_teams:
+            return "for each row"
         return f"for each {self.block} of {self.rows} rows" + ", one at a time" * self.slides
 
 
@@ -115,6 +118,8 @@ class Group(NamedTuple):
     @property
     def homes(self) -> dict[Buffer, str]:
         """Where it keeps each buffer that it does not store whole, in words."""
+        if self.blocking and self.blocking.by_teams:
+            return dict.fromkeys(dict(self.blocking.local), "kept in registers")
         halos = {**dict.fromkeys(dict(self.blocking.local), 0), **dict(self.blocking.halos)} if self.blocking else {}
         return {b: "computed for each block" + f", with a halo of {n} rows" * bool(n) for b, n in halos.items()}
 

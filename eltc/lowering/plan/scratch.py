@@ -29,11 +29,10 @@ def reuse_scratch(nests: Nests, backend: Backend) -> Nests:
     """Gives each buffer a flat one that no group in between needs. Those in a block come last, and are not listed."""
     local = {buffer: None for group in nests.groups if group.blocking for buffer, _ in group.blocking.local}
     # The workgroups of a dispatch are in different phases at one time, unless there is only one.
-    turns = [
-        turn
-        for group in nests.groups
-        for turn in ([Group([x]) for x in group.nests] if group.blocking and group.blocking.rows == 1 else [group])
-    ]
+    turns: list[Group] = []
+    for group in nests.groups:
+        is_serial = group.blocking and group.blocking.rows == 1 and not group.blocking.by_teams
+        turns += [Group([nest]) for nest in group.nests] if is_serial else [group]
     own = [[b for b in turn.buffers if b.role == "scratch" and b not in local] for turn in turns]
     last_use = {buffer: number for number, buffers in enumerate(own) for buffer in buffers}
     new: dict[Buffer, Buffer] = {}

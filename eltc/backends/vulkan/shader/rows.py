@@ -63,9 +63,10 @@ class _Row:
         leader, reduction = next((phase, phase.stage.reduction) for phase in phases if phase.stage.reduction)
         self.length, self._may_be_short = leader.extents[-1], _schedule(leader).may_be_short
         rows, is_held = symbolic.product(leader.extents[:-1]), _schedule(leader).is_held
-        self.teams = Teams(builder, rows, self.length, is_held=is_held, lanes=reduction.lanes)
         self.values: dict[Buffer | None, Value] = {}  # the row's own, from earlier phases
         passed_on, operands = _worth_holding(phases, is_held=is_held)
+        holds = bool(passed_on or operands)
+        self.teams = Teams(builder, rows, self.length, fits=is_held, holds=holds, lanes=reduction.lanes)
         self.held: dict[Buffer | None, Sequence[Array]] = {  # for each of the thread's lanes, its elements
             buffer: [builder.array(widened_type(storage_type(buffer.dtype)), self.teams.steps) for _ in range(RUN)]
             for buffer in (*passed_on, *operands)
@@ -76,7 +77,7 @@ class _Row:
                 self.keep(buffer, step, self.on_run(step, self.length, functools.partial(self._read, buffer)))
 
         if operands:  # in a loop of their own, so that all the loads are under way at once
-            self.teams.for_each(load, first_pass_only=True)
+            self.teams.for_each_held(load)
 
     def _read(self, buffer: Buffer, columns: Sequence[Size]) -> list[Value]:
         addresses = [self.teams.row * self.length + column for column in columns]
@@ -96,7 +97,7 @@ class _Row:
         """Has `access` load or store the step's columns, as one run wherever they are all in the row."""
         first = self.teams.column(step, length)
         run = [first + lane for lane in range(RUN)]
-        if not self._may_be_short or alignment(length, RUN) == RUN:
+        if not (self._may_be_short and step.may_be_short) or alignment(length, RUN) == RUN:
             return list(access(run) or ())
         return self.context.builder.either(step.column >= 0, lambda: access(run), lambda: access(self.clamped(step)))
 
@@ -160,14 +161,12 @@ class _Phase:
         return self._row.on_run(step, self._length, at)
 
     def _compute(self, step: Step) -> list[list[Value]]:
-        def from_registers() -> list[Value]:
-            return [self._builder.get(array, step.slot) for arrays in self._held.values() for array in arrays]
-
-        values = self._load(step, self._streamed) if self._streamed else []
-        if self._held:
-            values += self._builder.either(step.is_first_pass, from_registers, lambda: self._load(step, self._held))
+        loaded = self._streamed if step.is_held else [*self._streamed, *self._held]
+        values = self._load(step, loaded) if loaded else []
         reads = {read: [value] * RUN for read, value in self._fixed.items()}
-        reads |= {read: values[RUN * i : RUN * (i + 1)] for i, read in enumerate([*self._streamed, *self._held])}
+        reads |= {read: values[RUN * i : RUN * (i + 1)] for i, read in enumerate(loaded)}
+        for read, arrays in self._held.items() if step.is_held else ():
+            reads[read] = [self._builder.get(array, step.slot) for array in arrays]
         return self._elements.compute(reads, self._points(self._row.clamped(step)))
 
     def _leaving(self, results: Sequence[Sequence[Value]]) -> dict[int, Sequence[Value]]:

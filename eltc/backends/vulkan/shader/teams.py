@@ -8,7 +8,7 @@ as many teams as fit. A longer row takes several passes. Nothing depends on the 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from eltc.backends.vulkan.grouping import HELD_ELEMENTS
 from eltc.backends.vulkan.shader.builder import THREAD, WORKGROUP, Array, Builder
@@ -30,15 +30,20 @@ _LEVELS = 5  # of groups of passes, enough for 2**31 elements
 class Step(NamedTuple):
     """A thread's run of elements in one of a chunk's 16 rows of lanes."""
 
-    is_first_pass: Value
+    may_be_short: bool  # so that its column may be negative
+    is_held: bool  # it is in the first pass, of which the thread holds some arrays in registers
     slot: Value  # its number, which is where the thread holds it
-    column: Value  # of its first lane; it is negative only in a row that is shorter than the lanes
+    column: Value  # of its first lane
     skipped: Value  # its first so many lanes repeat elements of the step before, or lie before the row
 
 
+_Body: TypeAlias = Callable[[Step, Sequence[Value]], Sequence[Value] | None]  # gives the next state
+
+
 class Teams:
-    def __init__(self, builder: Builder, rows: Size, length: Size, *, is_held: bool, lanes: int):
-        self._builder, self._is_held, self.length = builder, is_held, length
+    def __init__(self, builder: Builder, rows: Size, length: Size, *, fits: bool, holds: bool, lanes: int):
+        """With `fits`, a row is one pass. With `holds`, threads keep elements of the first pass."""
+        self._builder, self._fits, self._holds, self.length = builder, fits, holds, length
         chunks = symbolic.maximum(symbolic.minimum(symbolic.ceildiv(length, _CHUNK), STEPS), 1)
         self._chunks = chunks if lanes == LANES else STEPS
         self.steps = min(-(-length // LANES), STEPS) if isinstance(length, int) else STEPS
@@ -52,6 +57,7 @@ class Teams:
         self.is_leader = self._is_active & equal(THREAD, self._first_crew * _CREW)
         self.row = builder.symbol(lesser(row, builder.value(rows - 1)))
         builder.compute([self.is_leader, self._chunk, builder.value(self.row)])
+        self._is_long_enough = builder.value(length) >= LANES  # which spares the unrolled code the case of short rows
         self._shared: dict[tuple[DType, int], Array] = {}
 
     def _shared_array(self, dtype: DType, length: int) -> Array:
@@ -60,47 +66,53 @@ class Teams:
         return self._shared[dtype, length]
 
     def _passes(self, length: Size) -> Size:
-        return 1 if self._is_held else symbolic.ceildiv(length, HELD_ELEMENTS)
+        return 1 if self._fits else symbolic.ceildiv(length, HELD_ELEMENTS)
 
-    def _steps(
-        self,
-        number: Size,
-        length: Size,
-        body: Callable[[Step, Sequence[Value]], Sequence[Value]],
-        state: Sequence[Value],
-    ) -> list[Value]:
-        """One pass. A last row of lanes that is short fills the last lanes, so it starts inside the one before."""
+    def _pass(self, number: Size, length: Size, body: _Body, state: Sequence[Value]) -> list[Value]:
+        """Only an unrolled loop can index registers, so a first pass that holds any has code of its own."""
+        if self._fits or not self._holds:
+            return self._steps(number, length, body, state, is_held=self._holds)
+        return self._builder.either(
+            equal(self._builder.value(number), 0) & self._is_long_enough,
+            lambda: self._steps(0, length, body, state, is_held=True),
+            lambda: self._steps(number, length, body, state, is_held=False),
+        )
+
+    def _steps(self, number: Size, length: Size, body: _Body, state: Sequence[Value], *, is_held: bool) -> list[Value]:
+        """A last row of lanes that is short fills the last lanes, so it starts inside the one before."""
         builder, lane = self._builder, (THREAD & _CREW - 1) * RUN
         first, end = (builder.value(number) * STEPS + self._chunk) * _CHUNK, builder.value(length)
         end_if_active = select(self._is_active, end, 0)
-        is_first = const(number == 0, BOOL) if isinstance(number, int) else equal(builder.value(number), 0)
+        may_be_short = self._fits or not is_held
         builder.compute([lane, first, end_if_active])
 
         def step(slot: Size, state: Sequence[Value]) -> list[Value]:
             start = first + builder.value(slot) * LANES
             if length % LANES == 0:
-                own = Step(is_first, builder.value(slot), start + lane, const(0, I32))
+                own = Step(may_be_short, is_held, builder.value(slot), start + lane, const(0, I32))
                 is_needed = start < end_if_active
             else:
                 column = lesser(start, end - LANES) + lane
-                own = Step(is_first, builder.value(slot), column, start - column)
+                own = Step(may_be_short, is_held, builder.value(slot), column, start - column)
                 is_needed = (start < end_if_active) & (own.skipped < RUN)
             return builder.either(is_needed, lambda: body(own, state), lambda: state)
 
-        return builder.repeat(self.steps, step, state, "Unroll")
+        return builder.repeat(self.steps, step, state, "Unroll" if is_held else "DontUnroll")
 
     def column(self, step: Step, length: Size) -> Size:
         """As a size that shows its alignment."""
         unit = alignment(length, RUN)
         return self._builder.symbol(step.column >> unit.bit_length() - 1) * unit
 
-    def for_each(self, body: Callable[[Step], None], *, first_pass_only: bool = False) -> None:
-        def step(own: Step, state: Sequence[Value]) -> Sequence[Value]:
-            body(own)
-            return state
+    def for_each(self, body: Callable[[Step], None]) -> None:
+        length = self.length
+        self._builder.repeat(self._passes(length), lambda n, _: self._pass(n, length, lambda x, _: body(x), ()))
 
-        passes = 1 if first_pass_only else self._passes(self.length)
-        self._builder.repeat(passes, lambda number, _: self._steps(number, self.length, step, ()))
+    def for_each_held(self, body: Callable[[Step], None]) -> None:
+        def steps() -> list[Value]:
+            return self._steps(0, self.length, lambda step, _: body(step), (), is_held=True)
+
+        self._builder.either(const(True, BOOL) if self._fits else self._is_long_enough, steps)
 
     def reduce(self, combine: Combiner, length: Size, elements: Callable[[Step], Sequence[Value]]) -> Value:
         """Every thread of the team gets the result."""
@@ -114,10 +126,10 @@ class Teams:
             return [_by_halves(combine, [combine(totals[0], values[0]), *values[1:]])]
 
         def one_pass(number: Size) -> list[Value]:
-            lanes = self._steps(number, length, step, [combine.identity] * (RUN if combine.is_ordered else 1))
+            lanes = self._pass(number, length, step, [combine.identity] * (RUN if combine.is_ordered else 1))
             return [self._sum_of_chunks(combine, self._sum_of_lanes(combine, lanes))]
 
-        return one_pass(0)[0] if self._is_held else self._in_groups(combine, self._passes(length), one_pass)
+        return one_pass(0)[0] if self._fits else self._in_groups(combine, self._passes(length), one_pass)
 
     def reduce_totals(self, combine: Combiner, element: Callable[[Size], Value]) -> Value:
         """For the totals of a long row's parts, which have one lane. Each thread takes one group of them."""
