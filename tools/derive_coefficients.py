@@ -321,6 +321,29 @@ def pieces(form: Format) -> Iterator[Entry]:
     yield Entry("EXP_TABLE_LOW", "Its relative error", [rounded(x / rounded(x, full) - 1, full) for x in powers])
 
 
+def short_activations(form: Format) -> Iterator[Entry]:
+    if form.width != 32:
+        return
+    yield fit(
+        form,
+        "SHORT_EXP2",
+        "2^r = 1 + r·P(r) for |r| <= 1/2, with fewer terms",
+        (4, 4),
+        (-0.5, 0.5),
+        lambda r: (2**r - 1) / r,
+        lambda r: (abs(r) + 0.01) / 2**r,
+    )
+    yield fit(
+        form,
+        "SHORT_NORMAL_TAIL",
+        "erfc(x/√2)/2 = P(x)³² for x from 0 to 5.5, with an error that is small in x times it",
+        (6, 6),
+        (0, 5.5),
+        lambda x: mp.root(mp.ncdf(-x), 32),
+        lambda x: 32 * (x + 0.25) * mp.root(mp.ncdf(-x), 32) ** 31,
+    )
+
+
 def render(entries: dict[str, Entry]) -> str:
     """One table, from its entry for each format."""
     first = next(iter(entries.values()))
@@ -352,7 +375,7 @@ from eltc.base.dtypes import F32, F64, DType
 def main() -> None:
     mp.mp.prec = 256
     tables: dict[str, dict[str, Entry]] = {}
-    for family in (exponentials, logarithms, trigonometry, error_functions, activations, pieces):
+    for family in (exponentials, logarithms, trigonometry, error_functions, activations, pieces, short_activations):
         for form in FORMATS:
             for entry in family(form):
                 tables.setdefault(entry.name, {})[form.name] = entry

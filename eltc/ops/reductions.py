@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from eltc.base import dtypes, limits
 from eltc.base.dtypes import BOOL, F32, F64, I32, I64, U8, DType
@@ -161,8 +163,15 @@ def order_key(x: Tracer, combine: str) -> Any:
     return where(x == x, _flipped(bits), dtypes.integer_range(bits.dtype)[combine == "maximum"])
 
 
-def from_order_key(key: Tracer, dtype: DType) -> Any:
-    return view(_flipped(key), dtype)
+def by_order_keys(x: Tracer, combine: str, reduce: Callable[[Tracer], Any]) -> Any:
+    """The "maximum" or the "minimum" of floats, where `reduce` takes that of integers."""
+    bits = view(x, dtypes.signed_like(x.dtype))
+    if _has_no_sign(x) and combine == "maximum":
+        return view(reduce(bits), x.dtype)
+    # NaNs lie beyond both infinities. This takes those at the losing end around to the winning one.
+    shift = (2 ** np.finfo(x.dtype).nmant - 1) * (-1 if combine == "maximum" else 1)
+    keys = where(bits < 0, bits ^ dtypes.integer_range(bits.dtype)[1], bits) + shift
+    return view(_flipped(reduce(keys) - shift), x.dtype)
 
 
 def _flipped(bits: Tracer) -> Any:

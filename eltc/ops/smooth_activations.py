@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from eltc.base.dtypes import Array
+from eltc.base.dtypes import F32, Array
 from eltc.base.errors import ArgumentError
 from eltc.graph.op import Traits
 from eltc.graph.tracing import apply
@@ -17,7 +18,13 @@ from eltc.ops.elementary import in_float64
 from eltc.ops.rules import FLOATING
 from eltc.scalar import elementary
 from eltc.scalar.casts import widen
+from eltc.scalar.elementary import short_activations
+from eltc.scalar.relaxing import if_fast
 from eltc.scalar.values import Value
+
+
+def _shorter_if_fast(x: Value, short: Callable[[Value], Value], precise: Value) -> Value:
+    return if_fast(short(x), precise) if x.dtype == F32 else precise
 
 
 @elementwise(FAMILY, FLOATING, reference=in_float64(lambda x, a: np.where(x >= 0, x, a * np.expm1(x))), ulp=4)
@@ -29,13 +36,14 @@ def elu(x: Value, alpha: Any = 1) -> Value:
 @elementwise(FAMILY, FLOATING, reference=in_float64(references.sigmoid), ulp=4, traits=Traits(ufunc_names=("expit",)))
 def sigmoid(x: Value) -> Value:
     """1 / (1 + exp(-x))."""
-    return elementary.sigmoid(x)
+    return _shorter_if_fast(x, short_activations.sigmoid, elementary.sigmoid(x))
 
 
 @elementwise(FAMILY, FLOATING, reference=in_float64(references.swish), ulp=8)
 def swish(x: Value, slope: Any = 1) -> Value:
     """x · sigmoid(slope · x)."""
-    return elementary.swish(x, slope)
+    precise = elementary.swish(x, slope)
+    return _shorter_if_fast(x, short_activations.swish, precise) if slope.literal == 1 else precise
 
 
 @elementwise(FAMILY, FLOATING, reference=in_float64(lambda x: np.logaddexp(0, x)), ulp=4)
@@ -51,7 +59,10 @@ def mish(x: Value, threshold: Any = 20) -> Value:
 
 
 def _lower_gelu(x: Value, approximate: str, dtype: str | None = None) -> Value:
-    return (elementary.gelu_tanh if approximate == "tanh" else elementary.gelu)(widen(x))
+    x = widen(x)
+    if approximate == "tanh":
+        return _shorter_if_fast(x, short_activations.gelu_tanh, elementary.gelu_tanh(x))
+    return _shorter_if_fast(x, short_activations.gelu, elementary.gelu(x))
 
 
 def _gelu(x: Array, approximate: str, dtype: str | None = None) -> Any:

@@ -29,9 +29,10 @@ LANES, STEPS = 32, 16
 
 
 def identity_of(combine: str, dtype: DType) -> Array:
-    """For a combining op's name. A maximum or a minimum is taken of integers."""
+    """For a combining op's name."""
     if combine in ("maximum", "minimum"):
-        return np.array(dtypes.integer_range(dtype)[combine == "minimum"], dtype)
+        ends = (-math.inf, math.inf) if dtypes.is_float(dtype) else dtypes.integer_range(dtype)
+        return np.array(ends[combine == "minimum"], dtype)
     return np.array(combine in ("multiply", "bitwise_and"), dtype)  # the bitwise ones get only 0 and 1
 
 

@@ -17,6 +17,7 @@ from eltc.base import dtypes
 from eltc.base.dtypes import F32, F64, I32
 from eltc.scalar.machine import rounds_alike
 from eltc.scalar.program import ScalarProgram, always_run
+from eltc.scalar.ranges import Ranges, magnitude
 from eltc.scalar.rewriting import Invariants, replace, rewrite
 from eltc.scalar.values import Value, bitcast, bits, const, convert, equal, fabs, fma, select, speculate
 
@@ -41,7 +42,8 @@ def without_division(roots: Sequence[Value], invariants: Invariants) -> list[Val
     divisions = set(filter(is_replaceable, always_run(roots)))
     if program.cost > _HIDDEN_BY * len(divisions):
         return roots
-    return replace(roots, divisions, lambda x: _guarded(*x.args))
+    ranges = Ranges()
+    return replace(roots, divisions, lambda x: _guarded(x.args[0], x.args[1], ranges))
 
 
 def _is_power_of_two(x: Value) -> bool:
@@ -81,10 +83,17 @@ def _corrected(x: Value, divisor: Value) -> Value:
     return fma(-fma(estimate, divisor, -x), reciprocal, estimate)
 
 
-def _guarded(x: Value, divisor: Value) -> Value:
-    unsigned, size = dtypes.unsigned_like(x.dtype), fabs(divisor)
-    # A zero keeps its sign only if the divisor is positive.
-    sign = bits(divisor) & bits(const(-0.0, x.dtype))
-    fast = _corrected(bitcast(bits(x) ^ sign, x.dtype), size)
-    tiny = bitcast(fabs(x), unsigned) - 1 < bitcast(const(_moderate(x) ** -2, x.dtype), unsigned)
-    return speculate(fast, tiny | ~(fabs(fast) < math.inf), x / divisor)
+def _guarded(x: Value, divisor: Value, ranges: Ranges) -> Value:
+    """It leaves out the tests that the ranges of its operands decide."""
+    if ranges[divisor].low >= 0:
+        fast = _corrected(x, divisor)
+    else:  # a zero keeps its sign only if the divisor is positive
+        sign = bits(divisor) & bits(const(-0.0, x.dtype))
+        fast = _corrected(bitcast(bits(x) ^ sign, x.dtype), fabs(divisor))
+    # Adding the largest integer makes the least of a size just above 0, and the largest of 0 itself.
+    least, largest = dtypes.integer_range(bits(x).dtype)
+    size = bits(x if ranges[x].low >= 0 else fabs(x)) + largest
+    tiny = const(least + const(_moderate(x) ** -2, x.dtype).immediate, size.dtype)
+    if magnitude(ranges[x]).high <= _moderate(x) ** 2:  # nothing overflows
+        return speculate(fast, size <= select(_is_moderate(divisor), tiny, largest), x / divisor)
+    return speculate(fast, (size <= tiny) | ~(fabs(fast) < math.inf), x / divisor)

@@ -30,6 +30,8 @@ class Abilities(NamedTuple):
     lookup_weights: tuple[int, int] | None = None
     calls: bool = False  # a body may call a function, which IREE does not take inside a linalg.generic
     has_high_product: bool = False
+    has_float_maximum: bool = False  # in one instruction, which keeps a NaN and takes 0.0 to be above -0.0
+    fast_sum_lanes: int = 0  # that keep its adders busy, where `fast=True` lets it have more than the exact order
 
 
 def round_to_code(x: Value, zero_point: Value) -> Value:

@@ -11,7 +11,7 @@ from eltc.scalar.machine import BYTE_PRIMITIVES
 from eltc.scalar.rewriting import all_values
 from eltc.scalar.values import Value
 
-_FREE = ("const", "bitcast", "result", "branch", "rounds_alike")
+_FREE = ("const", "assumed", "bitcast", "result", "branch", "rounds_alike")
 # In the time of a plain primitive.
 _SLOW = {"read_at": 16, "div": 8, "sqrt": 8, "round": 2, "weighted_sum": 6, "centred_product": 4}
 _COMPARISONS = ("eq", "ne", "lt", "le")
@@ -41,6 +41,7 @@ class ScalarProgram(NamedTuple):
     has_control_flow: bool
     machine_primitives: frozenset[str]
     functions: Mapping[str, ScalarProgram]  # what its "call" primitives name; a read there is an operand
+    invariants: int = 0  # the values that the loop uses and does not change, constants included
 
     @classmethod
     def of(
@@ -60,6 +61,7 @@ class ScalarProgram(NamedTuple):
             has_control_flow=not primitives.isdisjoint(("result", "rounds_alike", "call")),
             machine_primitives=frozenset(primitives.intersection(("pick", "scalef", *BYTE_PRIMITIVES))),
             functions=functions,
+            invariants=len({arg for x in counted for arg in x.args if arg in invariants}),
         )
 
     def check(self) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 from eltc.base import dtypes
 from eltc.base.dtypes import BOOL, F32, F64, DType
 from eltc.base.traversal import post_order
-from eltc.scalar.values import Value
+from eltc.scalar.values import Value, const
 
 _ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
 _ROUNDINGS = {"floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "rint": np.rint}
@@ -43,6 +43,21 @@ def whole_range(dtype: DType) -> Range:
     if dtype == BOOL:
         return Range(0, 1)
     return Range(*dtypes.integer_range(dtype)) if dtype in dtypes.INTEGERS else Range(-math.inf, math.inf, True)
+
+
+def assumed(x: Value, low: float, high: float) -> Value:
+    """The float `x`, which is known to be NaN or else from `low` to `high`."""
+    return Value("assumed", (x, const(low, x.dtype), const(high, x.dtype)), x.dtype)
+
+
+def without_assumption(x: Value) -> Value:
+    """A rewrite rule for when nothing needs ranges any more."""
+    return x.args[0] if x.primitive == "assumed" else x
+
+
+def if_at_most(x: Value, limit: float, short: Value, general: Value) -> Value:
+    """`general`. Where `x` is known to be NaN or at most `limit`, `short` gives the same bits and takes its place."""
+    return Value("if_at_most", (x, const(limit, x.dtype), short, general), general.dtype)
 
 
 def as_bound(x: Value) -> tuple[Value, Value, bool] | None:
@@ -79,6 +94,8 @@ class Ranges:
         if x.primitive == "const":
             number = x.literal if is_float else int(x.literal)
             return None if number != number else Range(number, number)
+        if x.primitive == "assumed":
+            return Range(max(args[0].low, args[1].low), min(args[0].high, args[2].high), args[0].may_be_nan)
         if x.primitive == "select":
             return _selected(x, *args)
         if x.primitive in ("lt", "le", "eq", "ne"):
@@ -135,20 +152,34 @@ def _of_floats(x: Value, args: list[Range]) -> Range | None:
     if x.primitive == "neg":
         return Range(-args[0].high, -args[0].low, may_be_nan)
     if x.primitive == "abs":
-        return Range(max(args[0].low, -args[0].high, 0), max(-args[0].low, args[0].high), may_be_nan)
+        return magnitude(args[0])
     if x.primitive in _ROUNDINGS:
         whole = _ROUNDINGS[x.primitive]
         return Range(float(whole(args[0].low)), float(whole(args[0].high)), may_be_nan)
-    if x.rounding != "exact" or not all(arg.is_finite for arg in args):
+    if x.primitive == "sqrt":
+        return Range(0, math.inf, True)
+    if x.rounding != "exact" or x.primitive not in (*_ARITHMETIC, "div"):
+        return None
+    if x.primitive == "mul" and x.args[0] is x.args[1]:
+        args = [magnitude(args[0])] * 2
+    return of_arithmetic(x.primitive, args[0], args[1], x.dtype)
+
+
+def magnitude(x: Range) -> Range:
+    return Range(max(x.low, -x.high, 0), max(-x.low, x.high), x.may_be_nan)
+
+
+def of_arithmetic(primitive: str, a: Range, b: Range, dtype: DType) -> Range | None:
+    """That of a float "add", "sub", "mul" or "div", if anything is known of it."""
+    if primitive == "div" and b.low <= 0 <= b.high:
+        return None
+    function = _ARITHMETIC.get(primitive, operator.truediv)
+    corners = [each for each in itertools.starmap(function, itertools.product(a[:2], b[:2])) if not math.isnan(each)]
+    if not corners:
         return None
     # Rounding keeps the order of values, and a float32 result is the same if it is first rounded to float64.
-    if x.primitive in _ARITHMETIC:
-        low, high, _ = _corners(_ARITHMETIC[x.primitive], *args)
-    elif x.primitive == "div" and (args[1].low > 0 or args[1].high < 0):
-        low, high, _ = _corners(operator.truediv, *args)
-    else:
-        return None
-    return Range(_rounded(low, x.dtype), _rounded(high, x.dtype), may_be_nan)
+    may_be_nan = a.may_be_nan or b.may_be_nan or not (a.is_finite and b.is_finite)
+    return Range(_rounded(min(corners), dtype), _rounded(max(corners), dtype), may_be_nan)
 
 
 def _of_integers(x: Value, args: list[Range]) -> Range | None:

@@ -7,8 +7,15 @@ from eltc.scalar.rewriting import Invariants, RewriteRule
 from eltc.scalar.values import Value, const
 
 
+def if_fast(short: Value, precise: Value) -> Value:
+    """The first with `fast=True`, and the second without."""
+    return Value("if_fast", (short, precise), precise.dtype)
+
+
 def strict(x: Value) -> Value:
     """The default: nothing is relaxed."""
+    if x.primitive == "if_fast":
+        return x.args[1]
     return x.with_rounding("exact") if x.rounding == "relaxable" else x
 
 
@@ -16,6 +23,8 @@ def relaxed(invariants: Invariants) -> RewriteRule:
     """Products may be fused, a divisor that does not change becomes a reciprocal, and a GPU divides in its own way."""
 
     def rule(x: Value) -> Value:
+        if x.primitive == "if_fast":
+            return x.args[0]
         if x.rounding != "relaxable" or x.dtype not in (F32, F64):
             return strict(x)
         if x in invariants:

@@ -48,6 +48,9 @@ def _decided_select(x: Value, ranges: Ranges) -> Value:
         condition, a, b = x.args
         if condition.primitive == "const" or a is b:
             return a if condition.literal else b
+    if x.primitive == "if_at_most":
+        number, limit, short, general = x.args
+        return short if ranges[number].high <= limit.literal else general
     if bound := as_bound(x):  # a clamp that a value reaches but never passes
         a, b, is_lesser = bound
         touch, other = (ranges[a].high, ranges[b].low) if is_lesser else (ranges[a].low, ranges[b].high)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from eltc.base.dtypes import DType
+from eltc.base.dtypes import BOOL, DType
 from eltc.scalar.values import Value, from_bits
 
 VECTOR_PRIMITIVES = ("shuffle", "reinterpret", "intrinsic", "entries")
@@ -30,6 +30,11 @@ def reinterpret(x: Value, dtype: DType, lanes: int) -> Value:
 
 def intrinsic(name: str, dtype: DType, lanes: int, *args: Value) -> Value:
     return Value("intrinsic", args, dtype, lanes, name=name)
+
+
+def any_at_most(a: Value, b: Value) -> Value:
+    """In each of the body's lanes: whether a <= b in any of theirs. They are signed integers."""
+    return Value("any_at_most", (a, b), BOOL)
 
 
 def entries(patterns: Sequence[int], dtype: DType) -> Value:

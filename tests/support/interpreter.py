@@ -77,6 +77,8 @@ class _Machine:
                 return ()
             if value.primitive == "either":
                 return [value.args[not self.picks]]
+            if value.primitive in ("if_at_most", "if_fast"):
+                return value.args[-1:]
             return value.args[: value.immediate] if value.primitive == "loop" else value.args
 
         for value in post_order(roots, needed):
@@ -92,7 +94,7 @@ class _Machine:
             return args[0].view(value.dtype)
         if primitive == "convert":
             return self.flush(self.flush(args[0]).astype(value.dtype))
-        if primitive == "either":
+        if primitive in ("either", "if_at_most", "if_fast", "assumed"):
             return args[0]
         if primitive == "pick":
             return np.array(value.items, "u4").view(value.dtype)[args[0] % len(value.items)]

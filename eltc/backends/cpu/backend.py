@@ -15,6 +15,7 @@ from eltc.backends.cpu.llvm import llvm_target
 from eltc.backends.cpu.machine.selection import vector_unit
 from eltc.backends.cpu.schedule import choose_schedule
 from eltc.backends.cpu.target import Cpu
+from eltc.backends.cpu.terms import with_terms_in_their_sums
 from eltc.backends.cpu.vector_dispatch import emit_on_vectors
 from eltc.base import dtypes
 from eltc.base.dtypes import DType
@@ -68,6 +69,8 @@ class CpuBackend(Backend):
         return Abilities(
             has_byte_primitives=unit.has_byte_primitives,
             picks=unit.picks,
+            has_float_maximum=self.cpu.architecture == "aarch64",
+            fast_sum_lanes=64,
             has_high_product=unit.has_high_product,
             branches=True,
             has_fma=self.cpu.has_fma,
@@ -90,12 +93,14 @@ class CpuBackend(Backend):
         return [Dispatch(extents, stage, chosen, nest.program)]
 
     def legalize(self, roots: Sequence[Value], uniform: Collection[Value]) -> list[Value]:
-        return legalize(roots, self.cpu, self.name, on_vectors=self.vector_template)
+        return legalize(roots, uniform, self.cpu, self.name, on_vectors=self.vector_template)
 
     def emit(self, dispatch: Dispatch | Fused) -> Executable:
         if isinstance(dispatch, Dispatch) and isinstance(dispatch.schedule, Generic):
             generic = replace(self, vector_template=False)
             return emit_generic(dispatch, dispatch.schedule, generic, block=dispatch.schedule.group_tile[0])
+        if isinstance(dispatch, Fused) and self.cpu.architecture == "aarch64":  # AVX2 would spill the totals
+            dispatch = with_terms_in_their_sums(dispatch)
         return emit_on_vectors(dispatch, self, self.cpu)
 
     def template_options(self) -> object:

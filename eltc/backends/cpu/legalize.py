@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from eltc.backends.cpu.target import Cpu
 from eltc.base import dtypes
 from eltc.base.dtypes import F32, F64, I32
 from eltc.lowering.emit.legalize import OPAQUE_ZERO, expand_half, expand_without_fma
 from eltc.scalar import emulation
-from eltc.scalar.elementary.floats import smallest_normal
+from eltc.scalar.elementary.floats import rounder, smallest_normal
 from eltc.scalar.fusing import exposed_products
-from eltc.scalar.ranges import as_bound
-from eltc.scalar.rewriting import all_values, replace, rewrite
+from eltc.scalar.ranges import Range, Ranges, as_bound
+from eltc.scalar.rewriting import Invariants, RewriteRule, all_values, replace, rewrite
 from eltc.scalar.values import Value, bitcast, bits, const, convert, fma
 
 
-def legalize(roots: Sequence[Value], cpu: Cpu, target: str, *, on_vectors: bool) -> list[Value]:
+def legalize(
+    roots: Sequence[Value], uniform: Collection[Value], cpu: Cpu, target: str, *, on_vectors: bool
+) -> list[Value]:
     """`on_vectors` is for the vector template, where a reduction or a later phase may add a result."""
     roots = rewrite(roots, lambda x: _expand(x, cpu, target))
     if cpu.architecture == "aarch64":
-        roots = rewrite(roots, _as_one_instruction)
+        roots = rewrite(roots, _as_one_instruction, _converting_by_a_sum(Invariants(uniform.__contains__)))
     if not cpu.has_fma:
         return roots
     # LLVM itself computes a sum, product, quotient or root of float16 values in float16, where it sees all of it.
@@ -67,6 +69,24 @@ def _as_one_instruction(x: Value) -> Value:
     if x.dtype in (F32, F64) and (bound := as_bound(x)) and bound[0].literal and not math.isnan(bound[0].literal):
         return Value("minimum" if bound[2] else "maximum", bound[:2], x.dtype)
     return x
+
+
+def _converting_by_a_sum(invariants: Invariants) -> RewriteRule:
+    """Arm's large cores convert at a quarter of the rate at which they add, and widen and add in one instruction."""
+    ranges, carrier = Ranges(), const(rounder(F32), F32)
+
+    def rule(x: Value) -> Value:
+        if x.primitive != "convert" or x.dtype != F32 or x in invariants:
+            return x
+        whole, offset = x.args[0], bits(carrier)
+        if whole.dtype not in dtypes.INTEGERS or not ranges[whole].within(Range(-(2**22), 2**22)):
+            return x
+        if whole.primitive == "sub" and whole.dtype == I32 and whole.args[1] in invariants:
+            whole, offset = whole.args[0], offset - whole.args[1]
+        is_widened = (whole.args[0] if whole.primitive == "convert" else whole).dtype.itemsize < 4
+        return bitcast(convert(whole, I32) + offset, F32) - carrier if is_widened else x
+
+    return rule
 
 
 def _fenced(product: Value) -> Value:

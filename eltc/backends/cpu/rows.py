@@ -17,6 +17,9 @@ from eltc.lowering.forms.dispatches import Dispatch
 from eltc.lowering.forms.mlir import Combining, IndexStep
 from eltc.ops.summation import STEPS
 
+_STRIP_REGISTERS = 4
+_SHORT = 8  # primitives
+
 
 class RowsCode(NamedTuple):
     rows: Sequence[str]  # the workgroup's first row, and the end
@@ -29,6 +32,7 @@ class RowsCode(NamedTuple):
     each_row: Sequence[IndexStep]
     columns: str
     address: str  # of the row's result
+    strip: TileLoop | None  # for some lanes of the whole vectors, where each chunk is walked once for each strip
     streams: bool = False
     template: str = "cpu/rows"
 
@@ -55,6 +59,10 @@ def emit_rows(dispatch: Dispatch, schedule: Rows, setting: Setting) -> tuple[Row
     if reduction.left is not None:
         columns = minimum(columns, address_at(stage.reads[reduction.left].address, at))
     length, address = each_row.emit(columns), each_row.emit(address_at(stage.writes[0].address, at))
+    # A long body has no registers for the totals of all lanes. The lanes are independent, so the order is the same.
+    strip = _STRIP_REGISTERS * setting.cpu.vector_bytes // dispatch.program.widest
+    is_long = dispatch.program.cost > _SHORT and not dispatch.program.functions
+    in_strips = is_long and strip < width == lanes and schedule.levels > 0  # a chunk stays in the cache
     has_remainder = columns % width != 0
     code = RowsCode(
         row_range,
@@ -67,5 +75,6 @@ def emit_rows(dispatch: Dispatch, schedule: Rows, setting: Setting) -> tuple[Row
         each_row.steps,
         length,
         address,
+        maker.loop((1, strip), exact=True) if in_strips else None,
     )
     return code, symbolic.product(counts)

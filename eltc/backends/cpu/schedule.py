@@ -17,6 +17,7 @@ from eltc.lowering.forms.nests import LoopNest
 from eltc.lowering.forms.steps import Reduction, Stage
 from eltc.lowering.plan.axes import SMALL_AXIS, is_regular, power_of_two_below
 from eltc.ops.summation import STEPS, is_ordered
+from eltc.scalar.fusing import exposed_products
 
 _LIGHT = 100  # the weight of a body for which starting a workgroup is a noticeable cost
 _BEYOND_THE_CACHE = 32 << 20  # bytes of results
@@ -68,7 +69,7 @@ def choose_schedule(
     search = TileSearch(nest, compiled, cpu)
     tile = search.best()
     streams_from = None if tile.small or tile.crossing is not None else _streams_from(nest, cpu, is_phase)
-    reason = _why_not_generic(nest, tile, streams_from is not None, is_phase)
+    reason = _why_not_generic(nest, tile, cpu, streams_from is not None, is_phase)
     if reason is None or not vector_template:
         return _generic(nest, search.lanes)
     rank = len(tile.lengths)
@@ -84,7 +85,7 @@ def choose_schedule(
         reason,
         narrower if narrower < tile.columns else 0,
         streams_from,
-        _unrolled(nest, tile, search.register) if is_phase and not is_reduced else 0,
+        0 if is_reduced else _unrolled(nest, tile, search.register) if is_phase else _doubled(nest, tile),
     )
 
 
@@ -99,7 +100,7 @@ def _along_rows(nest: LoopNest, reduction: Reduction) -> Rows:
     return Rows(levels, reduction.lanes > 1 and not fills_the_lanes)
 
 
-def _why_not_generic(nest: LoopNest, tile: Tile, streams: bool, is_phase: bool) -> str | None:
+def _why_not_generic(nest: LoopNest, tile: Tile, cpu: Cpu, streams: bool, is_phase: bool) -> str | None:
     """The first thing in the nest that IREE would vectorize badly in a `linalg.generic`, if there is one."""
     _, stage, program = nest
     reasons = {
@@ -114,6 +115,9 @@ def _why_not_generic(nest: LoopNest, tile: Tile, streams: bool, is_phase: bool) 
         "several results": len(stage.writes) > 1,  # which may then be written over the inputs
         "a block of rows": is_phase,
         "a single element": nest.loops[0].fixed and nest.extents == (1,),
+        # What keeps one apart in a linalg.generic is free on x86, but on Arm it takes a move and rules out float16.
+        "a product that must not fuse into a sum": cpu.architecture == "aarch64"
+        and bool(exposed_products(program.results, roots_are_added=False, native_halves="fullfp16" in cpu.features)),
     }
     return next((reason for reason, holds in reasons.items() if holds), None)
 
@@ -144,6 +148,11 @@ def _unrolled(nest: LoopNest, tile: Tile, register: int) -> int:
     is_row = math.prod(tile.lengths) == tile.columns and is_regular(nest.stage, nest.extents)
     pays = symbolic.estimate(nest.extents[tile.column]) >= _LONG_ROW and nest.program.cost in _UNROLLED_COSTS
     return 4 * register if is_row and pays and tile.columns < 4 * register else 0
+
+
+def _doubled(nest: LoopNest, tile: Tile) -> int:
+    """In a light body on bytes, counting and stepping back at the end would take a sixth of the instructions."""
+    return 2 * tile.columns if tile.is_for_bytes and len(tile.lengths) == 1 and nest.program.weight < _LIGHT else 0
 
 
 def _streams_from(nest: LoopNest, cpu: Cpu, is_phase: bool) -> int | None:

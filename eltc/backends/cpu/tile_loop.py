@@ -144,7 +144,9 @@ class TileLoops:
             return found._replace(total=len(wanted), masks=masks, results=list(offsets))
 
         if stage.reduction and stage.reduction.lanes:  # whose template stores one value for a row
-            stores = [Transfer("y0", len(body.bindings) - 1, body.bindings[-1], (), len(lanes), (), "row", 0, (), [0])]
+            total = len(body.bindings) - body.written
+            stores = [Transfer("y0", total, body.bindings[total], (), len(lanes), (), "row", 0, (), [0])]
+            stores += [store({number: 0}) for number in range(1, len(stage.writes))]  # the terms themselves
         else:
             stores = [*map(store, _interleaved(stage.writes))]
         return TileLoop(

@@ -56,9 +56,10 @@ def emit_tiled(dispatch: Dispatch, schedule: Tiled, setting: Setting) -> tuple[T
     origin: dict[int, Size] = dict.fromkeys(others, 0) | dict(zip(outside[::-1], digits[2:]))
     origin |= {len(extents) - 1: symbolic.symbol("step")} if reduction else {}
     maker, loops, spans = TileLoops(dispatch, setting, prologue, tile, row, column, origin), [], []
-    # A first loop takes all that it fills: an unrolled one, or one that streams in those calls that are large.
-    if wide := schedule.unrolled or (tile[column] if schedule.streams_from else 0):
-        width = prologue.bind(left // wide * wide * (is_large if schedule.streams_from else 1))
+    # The first loops take all that they fill: one that streams in those calls that are large, and an unrolled one.
+    first_loops = [(tile[column], is_large)] * bool(schedule.streams_from)
+    for wide, is_taken in first_loops + [(schedule.unrolled, 1)] * bool(schedule.unrolled):
+        width = prologue.bind(left // wide * wide * is_taken)
         spans.append([prologue.emit(start), prologue.emit(start + width)])
         loops.append(maker.loop((1, wide), exact=True))
         start, left = prologue.bind(start + width), prologue.bind(left - width)

@@ -15,9 +15,12 @@ from eltc.lowering.forms.nests import LoopNest
 from eltc.lowering.forms.steps import MAX_INTERLEAVED_TABLES, Stage
 from eltc.lowering.plan.axes import SMALL_AXIS, crossing_axis, parallel_part, small_axes
 from eltc.scalar.machine import BYTE_PRIMITIVES
+from eltc.scalar.program import ScalarProgram
 
 _HEAVY = 800  # the weight from which registers matter more than how the result is rounded
 _LIGHT_BODY = 16  # primitives
+_SHORT = 8  # primitives
+_MAX_ARM_INVARIANTS = 16  # of 32 registers, beside four vectors of about four live values
 _MAX_TILE_CODE = 6000  # primitives times registers in one tile
 # An operand's tile is joined from its contiguous pieces. Past these limits, that takes seconds to compile.
 _MAX_JOINS = 256
@@ -57,7 +60,7 @@ class TileSearch:
         self.register = max(cpu.vector_bytes // program.widest, 1)  # its lanes
         # Several registers at once hide latency, and let narrow types fill theirs. But IREE's masked remainder
         # costs time to compile for each lane.
-        self.lanes = min(self.register * (4 if program.cost <= 40 else 2), max(cpu.vector_bytes, 32))
+        self.lanes = min(self.register * _registers_at_once(program, cpu), max(cpu.vector_bytes, 32))
 
     def best(self, *, for_bytes: bool = True) -> Tile:
         candidates = (tile for tile in self.candidates() if for_bytes or not tile.is_for_bytes)
@@ -126,6 +129,15 @@ class TileSearch:
         if registers > MAX_INTERLEAVED_TABLES:
             return 0
         return columns * 2 if registers == 1 and width == 16 else columns
+
+
+def _registers_at_once(program: ScalarProgram, cpu: Cpu) -> int:
+    """Arm's small cores run in order, so a short body needs many. Its constants all need registers, or they spill."""
+    if cpu.architecture == "aarch64" and program.cost <= _SHORT:
+        return 8
+    if cpu.architecture == "aarch64" and program.invariants > _MAX_ARM_INVARIANTS:
+        return 2
+    return 4 if program.cost <= 40 else 2
 
 
 @functools.lru_cache(maxsize=256)

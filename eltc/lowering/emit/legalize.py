@@ -40,21 +40,19 @@ def hidden(x: Value, salt: int = 1) -> Value:
 def may_fold_to_an_input(root: Value) -> bool:
     """Whether MLIR may find `root` to be one of the inputs, as it does `x * 1.0`. Where in doubt, it may."""
     may: dict[Value, bool] = {}
+    varying: set[Value] = set()  # values that it cannot find to be constant
     for x in all_values([root]):
-        if x.primitive in ("fma", "sqrt") or (x.primitive == "convert" and _is_float(x) and not _is_float(x.args[0])):
-            may[x] = False
-        elif x.primitive in ("add", "sub", "mul", "div") and _is_float(x):
-            may[x] = any(may[kept] and _may_be_neutral(other) for kept, other in (x.args, x.args[::-1]))
+        args = x.args[1:] if x.primitive == "select" else x.args
+        is_leaf, may_vary = x.primitive in ("input", "gather"), [arg for arg in args if arg.primitive != "const"]
+        if x.primitive == "select":
+            keeps_varying = sum(arg in varying for arg in x.args) >= 2
+        else:  # integers may cancel each other
+            keeps_varying = not varying.isdisjoint(args) and (dtypes.is_float(x.dtype) or len(may_vary) == 1)
+        varying.update([x] * (is_leaf or keeps_varying))
+        if x.primitive in ("fma", "sqrt") or (x.primitive == "convert" and not dtypes.is_float(args[0].dtype)):
+            may[x] = not dtypes.is_float(x.dtype) and may[args[0]]
+        elif x.primitive in ("add", "sub", "mul", "div") and dtypes.is_float(x.dtype):
+            may[x] = any(may[a] and b not in varying and b.literal in (None, 0, 1, -1) for a, b in (args, args[::-1]))
         else:
-            may[x] = x.primitive in ("input", "gather") or any(map(may.get, x.args))
+            may[x] = is_leaf or any(map(may.get, args))
     return may[root]
-
-
-def _is_float(x: Value) -> bool:
-    return dtypes.is_float(x.dtype)
-
-
-def _may_be_neutral(x: Value) -> bool:
-    while x.primitive in ("from_half", "bitcast", "convert"):
-        x = x.args[0]
-    return x.literal in (0, 1, -1) or not _is_float(x) if x.primitive == "const" else x.primitive != "input"

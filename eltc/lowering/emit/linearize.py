@@ -41,14 +41,14 @@ _OPCODES = {
     "le": ("compare_float", "ole", "sle", "ule"),
 }
 
-# For each op that a reduction combines by, the same opcodes. A float's maximum is taken of integers.
+# For each op that a reduction combines by, the same opcodes.
 _COMBINING = {
     "add": _OPCODES["add"],
     "multiply": _OPCODES["mul"],
     "bitwise_and": _OPCODES["and"],
     "bitwise_or": _OPCODES["or"],
-    "maximum": ("arithmetic", "", "arith.maxsi", "arith.maxui"),
-    "minimum": ("arithmetic", "", "arith.minsi", "arith.minui"),
+    "maximum": ("arithmetic", "arith.maximumf", "arith.maxsi", "arith.maxui"),
+    "minimum": ("arithmetic", "arith.minimumf", "arith.minsi", "arith.minui"),
 }
 
 
@@ -79,6 +79,8 @@ def _instruction(value: Value, args: tuple[str, ...]) -> Instruction:
     if primitive in VECTOR_PRIMITIVES:
         types = tuple((element_type(x.dtype), lanes_of(x)) for x in value.args)
         return Instruction(primitive, "", own, args, value.name, "", 0, lanes_of(value), types, value.items)
+    if primitive == "any_at_most":
+        return Instruction(primitive, "", own, args, "", element_type(value.args[0].dtype), value.args[0].immediate)
     if primitive == "call":
         types = tuple((element_type(x.dtype), None) for x in value.args)
         return Instruction(primitive, "", own, args, value.name, operand_types=types)
@@ -97,8 +99,10 @@ def combining(reduction: Reduction) -> Combining:
     dtype = reduction.identity.dtype
     identity = _instruction(from_bits(reduction.identity.bits, dtype), ())._replace(name="identity")
     opcode = _COMBINING[reduction.combine][_kind(dtype)]
-    kind = opcode.removeprefix("arith.") if reduction.combine in ("maximum", "minimum") else opcode[len("arith.") : -1]
-    return Combining(opcode, element_type(dtype), identity, "" if dtypes.is_float(dtype) else kind)
+    kind = opcode.removeprefix("arith.")
+    if reduction.combine not in ("maximum", "minimum"):
+        kind = "" if dtypes.is_float(dtype) else kind[:-1]
+    return Combining(opcode, element_type(dtype), identity, kind)
 
 
 class Scope:

@@ -18,6 +18,7 @@ from eltc.lowering.forms.loops import Address, counter
 from eltc.runtime.descriptor import Buffer
 
 MAX_INTERLEAVED_TABLES = 4  # channels of a small axis that each have a table of their own
+OPERAND_RANGES = "operand_ranges"  # an attribute of any op: for each float operand, its bounds where it is not NaN
 
 
 @dataclass(frozen=True)

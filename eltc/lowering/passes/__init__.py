@@ -9,12 +9,14 @@ from eltc.lowering.passes.fixed_point.apply import fixed_point
 from eltc.lowering.passes.placement import place
 from eltc.lowering.passes.reductions import expand_reductions
 from eltc.lowering.passes.shapes import infer_shapes, pin_result_orders
+from eltc.lowering.passes.value_ranges import note_ranges
 
 GRAPH_PASSES: list[Callable[[Request, Backend], Request]] = [
     fixed_point,
     infer_shapes,
     pin_result_orders,
     share_common_values,
+    note_ranges,
     expand_reductions,
     place,
 ]

@@ -1,6 +1,6 @@
 """Rewrites each reduction into loops, by the method that the back end chooses for it.
 
-All methods combine floats in the order of `ops.summation`.
+All methods combine floats in the order of `ops.summation`. With `fast=True`, a long row may have more lanes.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from eltc.graph import tracing
 from eltc.graph.nodes import Node
 from eltc.graph.op import OPS
 from eltc.graph.tracing import Tracer
-from eltc.lowering.backend import Backend, ReducedAxis
+from eltc.lowering.backend import Backend, ReducedAxis, ReductionMethod
 from eltc.lowering.forms.request import Request, Stored
 from eltc.lowering.passes.common_values import with_inputs
 from eltc.lowering.passes.filters import Filters
@@ -26,10 +26,12 @@ from eltc.lowering.passes.memory_order import MemoryOrders
 from eltc.ops.filtering import filter_windows, sum_in_turn
 from eltc.ops.indexing import along, index
 from eltc.ops.layout import transpose
-from eltc.ops.reductions import from_order_key, order_key
+from eltc.ops.reductions import by_order_keys
 from eltc.ops.shapes import broadcast, reshape
 from eltc.ops.summation import LANES, STEPS, identity_of, is_ordered
 from eltc.ops.summation_levels import PART, accumulate, window
+
+_LONG_ENOUGH_FOR_MORE_LANES = 256  # elements of a row
 
 
 def expand_reductions(request: Request, backend: Backend) -> Request:
@@ -50,7 +52,7 @@ def expand_reductions(request: Request, backend: Backend) -> Request:
 class _Expansion:
     def __init__(self, request: Request, backend: Backend):
         self._shapes, self._backend, self._orders = request.shapes, backend, MemoryOrders(request)
-        self.stored = dict(request.stored)
+        self.stored, self._fast = dict(request.stored), request.fast
         filters = Filters(request.shapes, self._orders, self._store, backend.has_slow_gathers)
         self._of_filters: dict[str, Callable[..., Any]] = {
             filter_windows.__name__: filters.windows,
@@ -68,8 +70,8 @@ class _Expansion:
         shape, first, end = self._shapes[x.node], axes[0], axes[-1] + 1
         if 0 in shape:
             return broadcast(np.zeros((), x.dtype) if 0 in result else identity_of(combine, x.dtype), result)
-        if dtypes.is_float(x.dtype) and not is_ordered(combine, x.dtype):
-            return from_order_key(self.reduce(order_key(x, combine), result, combine, axes), x.dtype)
+        if dtypes.is_float(x.dtype) and not is_ordered(combine, x.dtype) and not self._compares_floats(x, axes):
+            return by_order_keys(x, combine, lambda keys: self.reduce(keys, result, combine, axes))
         if len(axes) == 1:
             return self._along(x, combine, first)
         merged = reshape(x, (*[None] * first, symbolic.product(shape[first:end]), *shape[end:]))
@@ -84,13 +86,24 @@ class _Expansion:
         self._orders.store(x.node)
         return x
 
+    def _compares_floats(self, x: Tracer, axes: Sequence[int]) -> bool:
+        """Whether a maximum or a minimum needs no integers in place of the floats."""
+        is_one_row = len(axes) == 1 and self._method(x, axes[0], ordered=False) in ("row", "parts")
+        return is_one_row and self._backend.abilities.has_float_maximum
+
+    def _method(self, x: Tracer, axis: int, *, ordered: bool) -> ReductionMethod:
+        shape, order = self._shapes[x.node], list(self._orders.order(x.node))
+        stride = symbolic.product(shape[each] for each in order[order.index(axis) + 1 :])
+        results = symbolic.product(shape[:axis] + shape[axis + 1 :])
+        return self._backend.reduction_method(ReducedAxis(shape[axis], stride, results, ordered))
+
     def _along(self, x: Tracer, combine: str, axis: int) -> Any:
         """Reduces one axis. It works with the axes in the order in which they lie in memory."""
         shape, order = self._shapes[x.node], list(self._orders.order(x.node))
         length, ordered = shape[axis], is_ordered(combine, x.dtype)
-        stride = symbolic.product(shape[each] for each in order[order.index(axis) + 1 :])
-        results = symbolic.product(shape[:axis] + shape[axis + 1 :])
-        method = self._backend.reduction_method(ReducedAxis(length, stride, results, ordered))
+        method = self._method(x, axis, ordered=ordered)
+        is_free = self._fast and ordered and symbolic.estimate(length) >= _LONG_ENOUGH_FOR_MORE_LANES
+        lanes = max(LANES, self._backend.abilities.fast_sum_lanes * is_free)
         is_row = method in ("row", "parts")
         must_store = is_row and self._orders.is_irregular(x.node, axis)
         if is_row:
@@ -102,9 +115,9 @@ class _Expansion:
             result = _by_halves(x, combine, at, symbolic.estimate(length))
             result = result + 0 if ordered and combine == "add" else result  # -0.0 becomes 0.0
         elif method == "row":
-            result = self._store(accumulate(x, combine, LANES))
+            result = self._store(accumulate(x, combine, lanes))
         elif method == "parts":
-            result = self._store(accumulate(self._store(accumulate(x, combine, LANES, PART)), combine, 1))
+            result = self._store(accumulate(self._store(accumulate(x, combine, lanes, PART)), combine, 1))
         else:
             result = self._by_levels(x, combine, at)
         return transpose(result, np.argsort([each for each in order if each != axis]).tolist())

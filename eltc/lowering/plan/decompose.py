@@ -7,17 +7,19 @@ import functools
 import zlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 from eltc.base import dtypes
 from eltc.base.dtypes import BOOL, U8, DType, storage_type
 from eltc.base.weak import Fit
-from eltc.lowering.forms.steps import Apply, Constant, FitNumber, Gather, Lookup, Read, Stage, Step
+from eltc.lowering.forms.steps import OPERAND_RANGES, Apply, Constant, FitNumber, Gather, Lookup, Read, Stage, Step
 from eltc.ops import OPS
 from eltc.scalar import machine
 from eltc.scalar.casts import cast, clamp_integer
 from eltc.scalar.division import without_division
 from eltc.scalar.machine import Abilities
 from eltc.scalar.program import ScalarProgram
+from eltc.scalar.ranges import assumed, without_assumption
 from eltc.scalar.relaxing import relaxed, strict
 from eltc.scalar.rewriting import Invariants, all_values, rewrite
 from eltc.scalar.simplify import simplify
@@ -53,7 +55,7 @@ def _decompose(
     roots = simplify(rewrite(roots, for_the_target, relaxed(invariants) if fast else strict), abilities)
     if abilities.has_fma and abilities.branches:
         roots = without_division(roots, invariants)
-    return ScalarProgram.of(roots, invariants, functions)
+    return ScalarProgram.of(rewrite(roots, without_assumption), invariants, functions)
 
 
 def _without_inputs(step: Apply) -> Apply:
@@ -116,7 +118,10 @@ def _value(step: Step, inputs: list[Value]) -> Value:
         return _fit(inputs[0], step.fitted_to, step.how)
     types, lower = step.operand_types, OPS[step.op].lower
     assert lower is not None
-    return cast(lower(*map(cast, inputs, types), *inputs[len(types) :], **dict(step.attrs)), step.dtype)
+    operands, options = [*map(cast, inputs, types)], dict[str, Any](step.attrs)
+    if ranges := options.pop(OPERAND_RANGES, None):
+        operands = [x if x.literal is not None else assumed(x, *known) for x, known in zip(operands, ranges)]
+    return cast(lower(*operands, *inputs[len(types) :], **options), step.dtype)
 
 
 def _fit(number: Value, dtype: DType, how: Fit) -> Value:

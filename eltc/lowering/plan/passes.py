@@ -32,11 +32,12 @@ def merge_loops(nests: Nests, backend: Backend) -> Nests:
 
 def use_tables(nests: Nests, backend: Backend) -> Nests:
     """Turns costly functions of one narrow value into look-ups, and adds the nests that fill their tables."""
-    scratch, changed = list(nests.scratch), list[LoopNest]()
+    scratch, constants, changed = list(nests.scratch), list(nests.constants), list[LoopNest]()
     for own, stage, _ in nests.nests:
         room = backend.max_bindings - len(stage.buffers)
-        changed += [LoopNest(*nest) for nest in with_tables(Nest(own, stage), backend.abilities, room, scratch)]
-    return nests.with_nests(changed)._replace(scratch=scratch)
+        new = with_tables(Nest(own, stage), backend.abilities, room, scratch, constants)
+        changed += [LoopNest(*nest) for nest in new]
+    return nests.with_nests(changed)._replace(scratch=scratch, constants=constants)
 
 
 def cut_for_bindings(nests: Nests, backend: Backend) -> Nests:

@@ -1,7 +1,8 @@
 """Turns a costly part of a nest that depends on one value of 8 bits or fewer into a look-up.
 
 Another nest, which runs first, fills the table by the very same steps. So the look-up gives the same bits, and scales
-that come at run time need no other code. Where those differ by channel, there is a table for each.
+that come at run time need no other code. Where those differ by channel, there is a table for each. A table
+of constants is mostly known before any call.
 """
 
 from __future__ import annotations
@@ -11,9 +12,9 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from eltc.base import dtypes, symbolic
-from eltc.base.dtypes import BOOL, I32, U8
+from eltc.base.dtypes import BOOL, I32, U8, Array
 from eltc.base.layout import Layout
-from eltc.base.symbolic import Shape
+from eltc.base.symbolic import Shape, Size
 from eltc.base.traversal import post_order
 from eltc.lowering.forms.loops import Address, Loop, taken
 from eltc.lowering.forms.steps import (
@@ -29,6 +30,7 @@ from eltc.lowering.forms.steps import (
 )
 from eltc.lowering.plan.axes import invariant_reads, vector_axes
 from eltc.lowering.plan.decompose import decompose
+from eltc.lowering.plan.known_tables import known_entries
 from eltc.ops.formulas import FROM_BITS
 from eltc.runtime.descriptor import Buffer
 from eltc.scalar.machine import Abilities
@@ -46,8 +48,8 @@ class Nest(NamedTuple):
     stage: Stage
 
 
-def with_tables(nest: Nest, abilities: Abilities, room: int, scratch: list[Layout]) -> list[Nest]:
-    """The nests that fill up to `room` tables, which are added to `scratch`, and then `nest` with look-ups."""
+def with_tables(nest: Nest, abilities: Abilities, room: int, scratch: list[Layout], known: list[Array]) -> list[Nest]:
+    """The nests that fill tables, and then `nest` with look-ups. It adds up to `room` to `scratch` and to `known`."""
     if abilities.lookup_weights is None or len(nest.stage.steps) > _MAX_STEPS or nest.stage.reduction:
         return [nest]
     loops, stage = nest = nest._replace(stage=_gathers_as_lookups(nest, abilities))
@@ -56,16 +58,22 @@ def with_tables(nest: Nest, abilities: Abilities, room: int, scratch: list[Layou
     for number, key in _candidates(stage, invariant_reads(stage, extents)).items():
         part, entries = _only([number], stage, stop=key), 2 ** dtypes.bit_width(steps[key].dtype)
         channels = sorted({axis for read in part.reads[1:] for axis in read.address.axes})
-        if len(fills) >= min(room, _MAX_TABLES):
+        if len(reads) - len(stage.reads) >= min(room, _MAX_TABLES):
             break
-        if _is_costly(part, entries, abilities) and _has_few_tables(stage, extents, channels, entries):
+        if not (_is_costly(part, entries, abilities) and _has_few_tables(stage, extents, channels, entries)):
+            continue
+        strides: dict[int, Size] = {}
+        if (data := known_entries(part.steps, entries)) is not None:
+            table = Buffer("constant", len(known), data.dtype)
+            known.append(data)
+        else:
             table = Buffer("scratch", len(scratch), steps[number].dtype)
             fills.append(_fill(part, [loops[axis] for axis in channels], channels, entries, table))
             scratch.append(Layout.dense(table.dtype, (symbolic.product(loop.extent for loop in fills[-1].loops),)))
             strides = dict(zip(channels, fills[-1].stage.writes[0].address.strides))
-            reads.append(Access(table, Address(0, tuple(strides.get(axis, 0) for axis in range(len(loops))))))
-            steps[number] = Lookup(table.dtype, (key,), len(reads) - 1, entries)
-    if not fills:
+        reads.append(Access(table, Address(0, tuple(strides.get(axis, 0) for axis in range(len(loops))))))
+        steps[number] = Lookup(table.dtype, (key,), len(reads) - 1, entries)
+    if len(reads) == len(stage.reads):
         return [nest]
     changed = _only(stage.stores, stage._replace(steps=tuple(steps), reads=tuple(reads)))
     return [*fills, Nest(loops, changed._replace(writes=stage.writes))]

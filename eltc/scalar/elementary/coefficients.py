@@ -472,3 +472,20 @@ EXP_TABLE_LOW: dict[DType, tuple[float, ...]] = {
         -2.4880408844296653e-08, 5.140609271592211e-09, -8.69726690666539e-09,
     ),
 }
+
+# 2^r = 1 + r·P(r) for |r| <= 1/2, with fewer terms
+SHORT_EXP2: dict[DType, tuple[float, ...]] = {
+    # error 49
+    F32: (
+        0.6931245923042297, 0.24024111032485962, 0.055904414504766464, 0.009582091122865677,
+    ),
+}
+
+# erfc(x/√2)/2 = P(x)³² for x from 0 to 5.5, with an error that is small in x times it
+SHORT_NORMAL_TAIL: dict[DType, tuple[float, ...]] = {
+    # error 3.7
+    F32: (
+        0.9785721302032471, -0.02440127357840538, -0.009419787675142288, -0.0008953104843385518, 0.00024891269276849926,
+        -1.2939448424731381e-05,
+    ),
+}

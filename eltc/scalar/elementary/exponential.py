@@ -9,6 +9,7 @@ from eltc.base.dtypes import F32, DType
 from eltc.scalar.elementary.coefficients import EXP, EXP2, EXPM1, LN2
 from eltc.scalar.elementary.floats import clamp, exponent_bias, mantissa_bits, polynomial, raw, rounder
 from eltc.scalar.machine import either, scalef
+from eltc.scalar.ranges import if_at_most
 from eltc.scalar.values import Value, bitcast, copy_sign, fabs, greater, lesser, mad, select
 
 
@@ -112,7 +113,7 @@ def exp(x: Value) -> Value:
     limit = saturation(x.dtype)
     reduced = reduce(clamp(x, -limit, limit), 2 * exponent_bias(x.dtype))
     near_one = exp_near_zero(reduced.r)
-    by_factors = scale(near_one, reduced.field)
+    by_factors = if_at_most(x, 0, exp_of_negative(x), scale(near_one, reduced.field))
     return either(scalef(near_one, reduced.n), by_factors) if x.dtype == F32 else by_factors
 
 

@@ -15,6 +15,7 @@ from eltc.scalar.elementary.floats import (
     normalized,
     ordered_sum,
     polynomial,
+    raw,
     rough_quotient,
     sign_of,
 )
@@ -70,13 +71,26 @@ def _positive_power(n: Value, f: Value, y: Value) -> Value:
     return exponential.scale(change + 1, reduced.field)
 
 
+def _parity(y: Value) -> tuple[Value, Value]:
+    """Whether y is an integer, and whether it is an odd one."""
+    integer, half = equal(floor(y), y), y * 0.5
+    return integer, integer & not_equal(floor(half), half)
+
+
+def _with_sign(x: Value, y: Value, magnitude: Value) -> Value:
+    """For an x that is normal, or NaN as missing data often is."""
+    integer, odd = _parity(y)
+    if_negative = select(odd, -1, select(integer, 1, const(math.nan, x.dtype)))
+    return select(x > 0, magnitude, magnitude * select(x < 0, if_negative, x))
+
+
 def _with_special_values(x: Value, y: Value, magnitude: Value) -> Value:
     size = fabs(x)
     zero, infinite = equal(normalized(size)[0], 0), equal(size, math.inf)
     extreme = select(zero ^ (y > 0), math.inf, const(0, x.dtype))
     magnitude = select(zero | infinite, extreme, select(equal(size, 1), 1, magnitude))
-    integer, half = equal(floor(y), y), y * 0.5
-    result = select(integer & not_equal(floor(half), half), flip_sign(magnitude, sign_of(x)), magnitude)
+    integer, odd = _parity(y)
+    result = select(odd, flip_sign(magnitude, sign_of(x)), magnitude)
     undefined = is_nan(x) | is_nan(y) | ((x < 0) & ~(integer | zero | infinite))
     return select(equal(x, 1) | equal(y, 0), 1, select(undefined, math.nan, result))
 
@@ -88,8 +102,11 @@ def power(x: Value, y: Value) -> Value:
     def completed(magnitude: Value, in_range: Value) -> Value:
         """`magnitude` holds for a normal `size`, where it is also `in_range`."""
         holds = in_range & is_positive_normal(size)
-        (right,) = rarely(~holds, [any_magnitude], [magnitude])
-        return rarely(~(in_range & is_positive_normal(x)), [_with_special_values(x, y, right)], [magnitude])[0]
+        is_needed = raw(size) - 1 < raw(const(math.inf, x.dtype)) - 1  # it is not for 0, infinity and NaN
+        (right,) = rarely(is_needed & ~holds, [any_magnitude], [magnitude])
+        is_special = ~(holds | (is_nan(x) & not_equal(y, 0)))
+        (general,) = rarely(is_special, [_with_special_values(x, y, right)], [_with_sign(x, y, magnitude)])
+        return rarely(~(in_range & is_positive_normal(x)), [general], [magnitude])[0]
 
     by_series = completed(_positive_power(*logarithm.decompose(size), y), is_finite(y + y))
     return either(completed(*power_by_tables(size, y)), by_series) if x.dtype == F32 else by_series

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Sequence
 
 from eltc.backends.cpu.machine.neon import Neon
 from eltc.backends.cpu.machine.unit import VectorUnit
 from eltc.backends.cpu.machine.x86 import X86
 from eltc.backends.cpu.target import Cpu
+from eltc.base.dtypes import I16, I32
 from eltc.scalar import vectors
 from eltc.scalar.rewriting import Invariants, rewrite
 from eltc.scalar.values import Value
@@ -58,4 +60,15 @@ def select_instructions(roots: Sequence[Value], unit: VectorUnit, lanes: int, sp
             inner, order = inner.args[0], tuple(inner.items[lane] for lane in order)
         return inner if order == in_order else vectors.shuffle(order, inner)
 
-    return rewrite(roots, rule)
+    def on_one_register(x: Value) -> Value:
+        """A branch for any lane that is at most a limit needs to compare only the least of several registers."""
+        if x.primitive != "branch" or x.name != "all lanes" or x.args[0].primitive != "le":
+            return x
+        (values, limit), each = x.args[0].args, unit.lanes // x.args[0].args[0].dtype.itemsize
+        if values.dtype not in (I16, I32) or limit not in same_in_all_lanes or lanes % each or lanes == each:
+            return x
+        smaller = functools.partial(vectors.intrinsic, "smin", values.dtype, each)
+        least = functools.reduce(smaller, vectors.split(values, lanes, each))
+        return x.with_args((vectors.any_at_most(least, vectors.shuffle(range(each), limit)), *x.args[1:]))
+
+    return rewrite(roots, rule, on_one_register) if unit.has_byte_primitives else rewrite(roots, rule)

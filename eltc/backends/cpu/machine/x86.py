@@ -10,7 +10,7 @@ from eltc.backends.cpu.machine.unit import VectorUnit
 from eltc.backends.cpu.target import Cpu
 from eltc.base.dtypes import F32, I8, I16, I32, U8, DType
 from eltc.scalar import machine, vectors
-from eltc.scalar.values import Value, bitcast, const, convert, equal, greater, is_nan, lesser, select, speculate
+from eltc.scalar.values import Value, bitcast, const, convert, greater, is_nan, lesser, select, speculate
 
 _BLOCK = 16
 # LLVM's name for each instruction, by the bytes of a register.
@@ -73,8 +73,7 @@ class X86(VectorUnit):
         fast, careful = ratio.args[::2] if ratio.primitive == "rounds_alike" else (ratio, ratio)
         words = self._nearest_words(fast)
         careful = select(is_nan(careful), 0, greater(lesser(careful, 2**15), -(2**15)))
-        least = vectors.intrinsic("smin", I16, self.lanes // 2, *self.registers(words))
-        words = speculate(words, equal(vectors.concatenate([least, least]), -(2**15)), self._nearest_words(careful))
+        words = speculate(words, words <= -(2**15), self._nearest_words(careful))
         shifted = vectors.intrinsic("sadd.sat", I16, self.lanes, words, self._as_packed(convert(zero_point, I16)))
         return self._in_order(self._pack(shifted, x.dtype), 4)
 
