@@ -25,6 +25,7 @@ from eltc.ops.ternary import clip, where
 from eltc.ops.unary import sqrt
 
 _BLOCK, _SHORTEST_ROW = 2048, 512  # elements, of which argmax finds the largest before it looks for its place
+_FEWEST_BLOCKS = 16
 _reduction = composite(FAMILY, common())
 
 
@@ -178,28 +179,29 @@ def _flipped(bits: Tracer) -> Any:
     return bits ^ (bits >> 8 * bits.dtype.itemsize - 1 & dtypes.integer_range(bits.dtype)[1])
 
 
-def _first_largest(x: Tracer, axes: Sequence[int], dtype: DType) -> Any:
-    """In two passes. `dtype` holds every place."""
-    is_largest = x >= _kept(over_axes(x, "maximum", axes), axes)
-    return over_axes(where(is_largest, position(x, axes, dtype), dtypes.integer_range(dtype)[1]), "minimum", axes)
+def _first_in_two_passes(x: Tracer, combine: str, axes: Sequence[int], dtype: DType) -> Any:
+    """The place of the extreme among integers. `dtype` holds every place."""
+    is_extreme = x == _kept(over_axes(x, combine, axes), axes)
+    return over_axes(where(is_extreme, position(x, axes, dtype), dtypes.integer_range(dtype)[1]), "minimum", axes)
 
 
-def _first_largest_of_narrow(x: Tracer, axes: Sequence[int]) -> Any:
-    """A place is much wider than these elements. So places are counted only in the first block that has the largest."""
+def _first_by_blocks(x: Tracer, combine: str, axes: Sequence[int]) -> Any:
+    """A place is much wider than these elements. So places are counted only in the first block with the extreme."""
     shape: Any = shape_of(x)
     length, axis = math.prod(shape[each] for each in axes), axes[0]
-    if length < 2**16 or length > limits.MAX_POSITION:
-        return _first_largest(x, axes, dtypes.U16 if length < 2**16 else I32)
+    if length < _FEWEST_BLOCKS * _BLOCK or length > limits.MAX_POSITION:
+        return _first_in_two_passes(x, combine, axes, dtypes.U16 if length < 2**16 else I32)
     if len(axes) > 1 and (row := length // shape[axis]) >= _SHORTEST_ROW:  # then all axes are reduced
-        block = _first_largest(over_axes(x, "maximum", axes[1:]), [0], I32)
-        return block * row + _first_largest_of_narrow(gather(block, x, 0, False), axes[:-1]).astype(I32)
+        block = _first_in_two_passes(over_axes(x, combine, axes[1:]), combine, [0], I32)
+        return block * row + _first_by_blocks(gather(block, x, 0, False), combine, axes[:-1]).astype(I32)
     x = reshaped(x, [*shape[:axis], length]) if len(axes) > 1 else x
     blocks = reshaped(index(x, (..., slice(length // _BLOCK * _BLOCK))), [*shape[:axis], -1, _BLOCK])
-    largest = over_axes(blocks, "maximum", [axis + 1])
-    is_in_the_rest = over_axes(index(x, (..., slice(-_BLOCK, None))), "maximum", [axis]) > max(largest, axis)
-    start = where(is_in_the_rest, count(x, [axis], I32) - _BLOCK, _first_largest(largest, [axis], I32) * _BLOCK)
+    extremes = over_axes(blocks, combine, [axis + 1])
+    best, last = (over_axes(each, combine, [axis]) for each in (extremes, index(x, (..., slice(-_BLOCK, None)))))
+    start = _first_in_two_passes(extremes, combine, [axis], I32) * _BLOCK
+    start = where(last > best if combine == "maximum" else last < best, count(x, [axis], I32) - _BLOCK, start)
     found = gather(_kept(start, [axis]) + position(broadcast(False, [_BLOCK]), [0], I32), x, axis, True)
-    return start + _first_largest(found, [axis], dtypes.U16)
+    return start + _first_in_two_passes(found, combine, [axis], dtypes.U16)
 
 
 def _first_extreme(x: Any, axis: Any, combine: str, keepdims: bool) -> Any:
@@ -211,13 +213,12 @@ def _first_extreme(x: Any, axis: Any, combine: str, keepdims: bool) -> Any:
         x = order_key(x if _has_no_sign(x) else x + 0, combine)  # -0.0 ties with 0.0
         if combine == "maximum":  # all NaNs tie
             x = clip(x, None, 0x7F800001 if x.dtype == I32 else 0x7FF0000000000001)
-    x = x if combine == "maximum" else ~x
     if x.dtype.itemsize <= 2 and axes and axes[-1] == x.ndim - 1 and tracing.state.call is not None:
-        first = _first_largest_of_narrow(x, axes)
+        first = _first_by_blocks(x, combine, axes)
     elif x.dtype.itemsize == 8:
-        first = _first_largest(x, axes, I32)
+        first = _first_in_two_passes(x, combine, axes, I32)
     else:  # one pass finds the value, in the high bits, and its place
-        packed = x.astype(I64) << 31 | limits.MAX_POSITION - position(x, axes, I64)
+        packed = (x if combine == "maximum" else ~x).astype(I64) << 31 | limits.MAX_POSITION - position(x, axes, I64)
         first = ~over_axes(packed, "maximum", axes) & limits.MAX_POSITION
     return _kept(_as(first, I64), axes, keepdims)
 
