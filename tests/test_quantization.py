@@ -208,6 +208,16 @@ def test_refusals(call, error, message):
         call()
 
 
+def test_dequantize_takes_any_zero_point_as_it_is(target):
+    codes = [np.uint8([3, 255, 0]), np.int16([-5, 9, 32767]), np.int32([2**31 - 1, -(2**31), 7])]
+    zeros = [np.int32([256, -(2**31), 2**24 + 1]), np.int8([-128, 1, -1]), np.uint32([2**32 - 1, 70000, 0])]
+    zeros.append(np.int64([2**39 + 1, -(2**35) - 3, 300]))
+    kernel = eltc.jit(lambda *xs: tuple(eltc.dequantize(q, 1.0, zero) for q in xs[:3] for zero in xs[3:]))
+    expected = tuple((q.astype("i8") - zero).astype("f4") for q in codes for zero in zeros)
+    assert_same(kernel(*codes, *zeros, target=target), expected)
+    assert_same(kernel.reference(*codes, *zeros), expected)
+
+
 def test_a_zero_point_array_may_lie_past_a_narrow_code(target):
     """GPTQ stores its zero points less one, so they reach 16."""
     q = np.array([0, 15], "uint4")

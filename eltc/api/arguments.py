@@ -136,6 +136,7 @@ class Parameters:
         every = self.signature.parameters.values()
         self.names = frozenset(p.name for p in every if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
         self.positional = [p.name for p in every if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+        self._accepted: set[tuple[Any, ...]] = set()  # the counts and keywords that fit
         self._rest = next((p.name for p in every if p.kind is p.VAR_POSITIONAL), "argument")
 
     def name_at(self, position: int) -> str:
@@ -143,8 +144,11 @@ class Parameters:
         return self.positional[position] if extra < 0 else f"{self._rest}[{extra}]"
 
     def check(self, count: int, keywords: Sequence[str], shown: inspect.Signature | None = None) -> None:
+        if (count, *keywords) in self._accepted:
+            return
         try:
             self.signature.bind(*[None] * count, **dict.fromkeys(keywords))
         except TypeError as error:
             names = ", ".join((shown or self.signature).parameters)
             raise CallError(f"{self._name}: {error}; it takes ({names})") from None
+        self._accepted.add((count, *keywords))

@@ -14,7 +14,7 @@ from eltc.base.errors import TraceError
 from eltc.base.process import Cache
 from eltc.base.symbolic import Shape
 from eltc.graph import reference, tracing
-from eltc.graph.call_context import CallContext, Patch, is_of_numbers
+from eltc.graph.call_context import CallContext, Part, Patch, is_of_numbers
 from eltc.graph.nodes import Graph, Node
 
 Answers = tuple[bool, ...]
@@ -31,7 +31,7 @@ class Ending:
     is_flat: bool = True  # it is one of those, or a named tuple of arrays
     changed: Mapping[Node, Node] = field(default_factory=dict)  # the last value of each argument that it wrote to
     returned: Mapping[int, Node] = field(default_factory=dict)  # the results that are such an argument itself
-    patches: Mapping[Node, Patch] = field(default_factory=dict)
+    accesses: Mapping[Node, Part | Patch] = field(default_factory=dict)  # as in `CallContext`
 
 
 class Condition(NamedTuple):

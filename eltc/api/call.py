@@ -166,7 +166,7 @@ def trace_call(
 
 def report_lost_writes(function: KernelFunction, ending: Ending, operands: Sequence[Any], outs: Sequence[Any]) -> None:
     """A write is not lost if `out=` takes the argument's last value to the argument."""
-    if ending.changed:
+    if ending.changed and function.inplace is None:
         given, stored = dict(zip(ending.graph.arguments, operands)), [*zip(ending.graph.results, outs)]
         function.report_lost_writes(
             argument.label

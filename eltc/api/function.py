@@ -125,9 +125,9 @@ class KernelFunction:
         written = [x for x in tracers if x.cell.has_changed]
         changed = {x.cell.first: x.node if self.inplace else x.cell.node for x in written}
         same = {i: x.cell.first for i, array in enumerate(arrays) for x in written if array is x}
-        patches = tracing.state.call.patches if tracing.state.call else {}
+        accesses = tracing.state.call.accesses if tracing.state.call else {}
         graph = tracing.graph_of(results, nodes, self.name, returns_tuple=returns_tuple)
-        return Ending(graph, rebuild, is_flat, changed, same, patches)
+        return Ending(graph, rebuild, is_flat, changed, same, accesses)
 
     def trace(self, arguments: Sequence[Argument], shapes: Sequence[Shape], *, is_call: bool) -> Graph:
         """One graph for all calls, as an export needs. Its arguments are the values that are nodes, of these shapes."""

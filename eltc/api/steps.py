@@ -81,9 +81,7 @@ class Steps:
         def evaluate(condition: Condition) -> bool:
             graph = condition.graph
             if condition.is_of_numbers:
-                return bool(
-                    reference.evaluate_nodes(graph.nodes, dict(zip(graph.arguments, operands)), graph.results)[0]
-                )
+                return bool(reference.evaluate_number(graph.nodes, dict(zip(graph.arguments, operands))))
             return bool(np.asarray(run(graph, bound.options, operands, ())))
 
         return _Reached(bound.walk(operands, evaluate), operands, outs, bound.options)
@@ -93,7 +91,7 @@ class Steps:
             return None
         given = zip(ending.graph.arguments, reached.operands)
         has_views = all(isinstance(x, np.ndarray) for node, x in given if node in ending.changed)
-        return self._writes.make((ending, has_views), lambda: Writes(ending, self._function.name, in_parts=has_views))
+        return self._writes.make((ending, has_views), lambda: Writes(ending, in_parts=has_views))
 
     def _finish(self, reached: _Reached, run: Run, given: Sequence[Any], out: Any) -> Any:
         """`given` are the arguments and `out` the option, as the caller wrote them."""

@@ -17,7 +17,7 @@ from eltc.base.arrays import is_tensor, tensor_elements
 from eltc.base.errors import ArgumentError
 from eltc.base.traversal import post_order
 from eltc.graph import reference, tracing
-from eltc.graph.call_context import Patch
+from eltc.graph.call_context import Part, Patch
 from eltc.graph.nodes import Graph, Node
 from eltc.graph.tracing import Tracer
 from eltc.ops import indexing, shapes
@@ -27,71 +27,85 @@ from eltc.runtime.outs import as_given, overlap
 _MAX_PARTS = 8  # of one argument; with more, it is written as a whole
 
 
-class _Target(NamedTuple):
-    position: int  # of the argument
-    key: tuple[Any, ...] | None  # of a part of it
+Key = tuple[Any, ...]
+_Accesses = Callable[[Node], Part | Patch | None]
 
-    def array(self, arguments: Sequence[Node], operands: Sequence[Any]) -> Any:
+
+class _Write(NamedTuple):
+    position: int  # of the argument
+    keys: tuple[Key, ...]  # which lead to the part of it, one after the other
+    value: Node
+
+    def target(self, arguments: Sequence[Node], operands: Sequence[Any]) -> Any:
         def plain(item: Any) -> Any:
             if isinstance(item, slice):
                 return slice(plain(item.start), plain(item.stop), item.step)
             if not isinstance(item, Node):
                 return item
             nodes = post_order([item], lambda node: node.inputs)
-            return int(reference.evaluate_nodes(nodes, dict(zip(arguments, operands)), [item])[0])
+            return int(reference.evaluate_number(nodes, dict(zip(arguments, operands))))
 
-        return operands[self.position] if self.key is None else operands[self.position][*map(plain, self.key), ...]
+        array = operands[self.position]
+        for key in self.keys:
+            array = array[*map(plain, key), ...]
+        return array
 
 
-def _patches(argument: Node, last: Node, at_run_time: Mapping[Node, Patch]) -> list[Patch] | None:
-    """The assignments that lead from an argument to its last value, if nothing else does."""
-    found: list[Patch] = []
-    while last is not argument:
-        patch = at_run_time.get(last) or indexing.patch_of(last)
-        if patch is None or len(found) == _MAX_PARTS or all(item == slice(None, None, 1) for item in patch.key):
-            return None
-        found.insert(0, patch)
-        last = patch.base
-    return found
+def _assignments(first: Node | Part, last: Node, accesses: _Accesses) -> list[tuple[tuple[Key, ...], Node]]:
+    """The keys and the values of the assignments that lead from `first` to `last`, or else one to the whole."""
+    found: list[tuple[tuple[Key, ...], Node]] = []
+    node = last
+    while node is not first and (patch := accesses(node)) != first:
+        is_part = isinstance(patch, Patch) and any(item != slice(None, None, 1) for item in patch.part.key)
+        if not is_part or len(found) >= _MAX_PARTS:
+            return [((), last)]
+        assert isinstance(patch, Patch)
+        found[:0] = [((patch.part.key, *keys), value) for keys, value in _assignments(*patch, accesses)]
+        node = patch.part.base
+    return found or [((), last)]
 
 
 class Writes:
-    def __init__(self, ending: Ending, name: str, *, in_parts: bool):
-        self._ending, self._name = ending, name
-        graph = ending.graph
-        self._targets: list[_Target] = []
-        values, views, replaced = [], [], {}
-        with tracing.building():
-            for argument, last in ending.changed.items():
-                position = graph.arguments.index(argument)
-                if not in_parts or (patches := _patches(argument, last, ending.patches)) is None:
-                    self._targets.append(_Target(position, None))
-                    values.append(last)
-                    continue
-                for patch in patches:
-                    ndim = sum(item is None or isinstance(item, slice) for item in patch.key)
-                    views.append(view := Node(argument.dtype, ndim, argument.label))
-                    self._targets.append(_Target(position, patch.key))
-                    value = Tracer(patch.value)
-                    value = indexing.index(value, (0,) * (value.ndim - ndim)) if value.ndim > ndim else value
-                    values.append(shapes.broadcast_like(value.astype(argument.dtype), Tracer(view)).node)
-                    # A part that is read through the same view as it is written needs no copy.
-                    replaced[argument, repr(patch.key)] = view
+    def __init__(self, ending: Ending, *, in_parts: bool):
+        def accesses(node: Node) -> Part | Patch | None:
+            return ending.accesses.get(node) or indexing.access_of(node)
+
+        self._ending, graph = ending, ending.graph
+        self._writes = [
+            _Write(graph.arguments.index(argument), keys, value)
+            for argument, last in ending.changed.items()
+            for keys, value in (_assignments(argument, last, accesses) if in_parts else [((), last)])
+        ]
+        values, views, by_part = [], [], {}
+        for position, keys, value in self._writes:
+            argument = graph.arguments[position]
+            if keys:
+                ndim = sum(item is None or isinstance(item, slice) for item in keys[-1])
+                views.append(Node(argument.dtype, ndim, argument.label))
+                # A part that is read through the same view as it is written needs no copy.
+                by_part[argument, repr(keys)] = views[-1]
+            values.append(_filling(value, views[-1]) if keys else value)
         returned = [node for i, node in enumerate(graph.results) if i not in ending.returned]
-        results = _reading_views([*returned, *values], replaced)
+        results = _reading_views([*returned, *values], by_part, accesses)
         nodes = post_order(results, lambda node: node.inputs)
-        used = set(nodes)
-        self._read = [i for i, node in enumerate([*graph.arguments, *views]) if node in used]
-        arguments = tuple(node for node in (*graph.arguments, *views) if node in used)
+        given, used = [*graph.arguments, *views], set(nodes)
+        self._read = [i for i, node in enumerate(given) if node in used]
+        self._is_read_around = [bool(keys) and position in self._read for position, keys, _ in self._writes]
         traced_shapes = None if graph.traced_shapes is None else ()  # it serves only those of the ending
-        self.graph = Graph(arguments, tuple(nodes), tuple(results), True, traced_shapes)
+        self.graph = Graph(tuple(given[i] for i in self._read), tuple(nodes), tuple(results), True, traced_shapes)
 
     def arrays(self, operands: Sequence[Any], outs: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
-        """The graph's operands and its `out=`, and the arrays to write. Those that overlap must be written in turn."""
+        """The graph's operands and its `out=`, and the arrays to write.
+
+        A part has no `out=`, and is copied afterwards, if it overlaps another or if the graph reads around it.
+        """
         ending = self._ending
-        targets = [target.array(ending.graph.arguments, operands) for target in self._targets]
-        views = [array for array, target in zip(targets, self._targets) if target.key is not None]
-        direct = [None if any(x is not y and overlap(x, y) for y in views) else x for x in targets]
+        targets = [write.target(ending.graph.arguments, operands) for write in self._writes]
+        views = [array for array, write in zip(targets, self._writes) if write.keys]
+        direct = [
+            None if is_read or any(x is not y and overlap(x, y) for y in views) else x
+            for x, is_read in zip(targets, self._is_read_around)
+        ]
         outs = outs or [None] * len(ending.graph.results)
         given = [*operands, *views]
         own = [out for i, out in enumerate(outs) if i not in ending.returned]
@@ -117,12 +131,22 @@ class Writes:
         return [originals[same[i]] if i in same else next(remaining) for i in range(len(self._ending.graph.results))]
 
 
-def _reading_views(results: Sequence[Node], views: Mapping[tuple[Node, str], Node]) -> list[Node]:
-    """The results, with an argument of its own in the place of each `argument[key]` in `views`."""
+def _filling(value: Node, view: Node) -> Node:
+    """The value in the shape of the view, as an assignment broadcasts it."""
+    with tracing.building():
+        x = indexing.index(Tracer(value), (0,) * (value.ndim - view.ndim)) if value.ndim > view.ndim else Tracer(value)
+        return shapes.broadcast_like(x.astype(view.dtype), Tracer(view)).node  # type: ignore[no-any-return]
+
+
+def _reading_views(results: Sequence[Node], views: Mapping[tuple[Node, str], Node], accesses: _Accesses) -> list[Node]:
+    """The results, with an argument of its own in the place of each part in `views`, by its argument and its keys."""
     new: dict[Node, Node] = {}
     for node in post_order(results, lambda node: node.inputs):
+        base, keys = node, list[Key]()
+        while len(keys) < _MAX_PARTS and isinstance(part := accesses(base), Part):
+            base, keys = part.base, [part.key, *keys]
         inputs = tuple(new[x] for x in node.inputs)
-        view = views.get((node.inputs[0], repr(key))) if (key := indexing.key_of(node)) is not None else None
+        view = views.get((base, repr(tuple(keys)))) if keys else None
         new[node] = view or (node if inputs == node.inputs else dataclasses.replace(node, inputs=inputs))
     return [new[node] for node in results]
 

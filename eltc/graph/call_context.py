@@ -12,11 +12,17 @@ from eltc.base.traversal import post_order
 from eltc.graph.nodes import Node
 
 
-class Patch(NamedTuple):
-    """An array's value after `base[key] = value`. It is a basic key, in which a position may be a number's node."""
+class Part(NamedTuple):
+    """`base[key]`, for a basic key in which a position may be a number's node."""
 
     base: Node
     key: tuple[Any, ...]
+
+
+class Patch(NamedTuple):
+    """An array's value after an assignment to a part of it."""
+
+    part: Part
     value: Node
 
 
@@ -34,7 +40,7 @@ class CallContext:
         self._strides, self._earlier_numbers = strides, earlier_numbers
         self.decide = decide  # gives the truth of one value
         self.reads_strides = False
-        self.patches: dict[Node, Patch] = {}  # the values that assignments at run-time positions have given
+        self.accesses: dict[Node, Part | Patch] = {}  # what gave each value that a run-time position was used for
         self.plain_lengths: set[int] = set()  # from len(), whose result Python makes a plain int
         self.numbers: list[Any] = []  # the constant operands since a shape was first read
 

@@ -22,6 +22,21 @@ def evaluate(graph: Graph, arguments: Sequence[Any]) -> list[Array]:
     ]
 
 
+def evaluate_number(nodes: Sequence[Node], values: dict[Node, Any]) -> Any:
+    """As `evaluate_nodes`, for the last of `nodes`, which are all numbers. It is for what each call must compute."""
+    for node in nodes:
+        if not node.is_argument:
+            values[node] = _value(node, [values[operand] for operand in node.inputs], is_stored=False)
+    return values[nodes[-1]]
+
+
+def _value(node: Node, given: Sequence[Any], *, is_stored: bool) -> Any:
+    if node.op is None:
+        return node.constant
+    number = _in_python(node.op.name, given) if node.number and not is_stored else None
+    return _apply(node, given) if number is None else number
+
+
 def evaluate_nodes(
     nodes: Sequence[Node], values: dict[Node, Any], wanted: Iterable[Node], stored: Collection[Node] = ()
 ) -> list[Any]:
@@ -31,12 +46,8 @@ def evaluate_nodes(
     """
     uses = Counter([*wanted, *(operand for node in nodes for operand in node.inputs)])
     for node in nodes:
-        if node.constant is not None:
-            values[node] = node.constant
-        elif node.op is not None:
-            given = [values[operand] for operand in node.inputs]
-            number = _in_python(node.op.name, given) if node.number and node not in stored else None
-            values[node] = _apply(node, given) if number is None else number
+        if not node.is_argument:
+            values[node] = _value(node, [values[operand] for operand in node.inputs], is_stored=node in stored)
             for operand in node.inputs:
                 uses[operand] -= 1
                 if not uses[operand]:

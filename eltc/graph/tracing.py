@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import operator
 import sys
@@ -24,7 +25,7 @@ from eltc.graph.call_context import CallContext
 from eltc.graph.cells import Cell
 from eltc.graph.lengths import Length, NamedLength, Varying, length_of
 from eltc.graph.nodes import Graph, Node, Shapes
-from eltc.graph.op import OPS
+from eltc.graph.op import OPS, Typing
 
 
 class _State(threading.local):
@@ -237,6 +238,12 @@ def _operand(value: Any, where: str) -> Node:
     return as_tracer(value, where).node
 
 
+@functools.lru_cache(4096)
+def _typing(name: str, *operands: tuple[DType, bool]) -> Typing:
+    """For an op without attributes. Each operand is its type, and whether it is weak."""
+    return OPS[name].rule.resolve([Node(dtype, 0, "", weak).operand_type for dtype, weak in operands], {})
+
+
 def apply(name: str, *operands: Any, **attrs: Any) -> Tracer:
     """Adds a node for the op `name`. The attributes are its public keywords, as plain data."""
     if not state.active:
@@ -255,13 +262,15 @@ def apply(name: str, *operands: Any, **attrs: Any) -> Tracer:
     is_python = all(node.is_python for node in inputs) and "dtype" not in attrs
     if is_python and (converted := op.traits.on_python_bool):
         inputs = tuple(node if node.weak else converted(Tracer(node)).node for node in inputs)
-    types = [node.operand_type for node in inputs]
     try:
-        typing = op.rule.resolve(types, attrs)
+        if attrs:
+            typing = op.rule.resolve([node.operand_type for node in inputs], attrs)
+        else:
+            typing = _typing(name, *((node.dtype, node.weak) for node in inputs))
     except TypeError as error:
         if isinstance(error, DTypeError):
             raise
-        given = ", ".join(f"{node.name_at(i)} is {dtypes.names([types[i]])}" for i, node in enumerate(inputs))
+        given = ", ".join(f"{node.name_at(i)} is {dtypes.names([node.operand_type])}" for i, node in enumerate(inputs))
         asked = f" with dtype={attrs['dtype']}, which takes only same-kind casts" if "dtype" in attrs else ""
         refusal = DTypeError(f"{label}: {given}{asked}; accepted: {dtypes.names(op.rule.accepts)}")
         is_numpys_too = all(node.dtype in dtypes.ARITHMETIC for node in inputs)

@@ -8,7 +8,7 @@ from typing import Any
 from eltc.base import dtypes
 from eltc.base.errors import DTypeError, TraceError
 from eltc.base.inequalities import greatest
-from eltc.graph.call_context import Patch, is_of_numbers
+from eltc.graph.call_context import Part, Patch, is_of_numbers
 from eltc.graph.lengths import length_of, quotient
 from eltc.graph.tracing import Tracer, as_tracer, state
 from eltc.numpy import keys
@@ -41,31 +41,29 @@ def read(x: Tracer, items: Sequence[Any]) -> Any:
 def _integer(bound: Any) -> Tracer:
     if not dtypes.is_integer((x := as_tracer(bound)).dtype) or x.ndim:
         raise DTypeError(f"an index or a slice's bound must be one integer, but it is {x!r}")
-    return Tracer(x.node) if x.node.number or x.dtype == dtypes.I64 else x.astype(dtypes.I64)
+    return Tracer(x.node) if x.dtype == dtypes.I64 else x.astype(dtypes.I64)
 
 
-def _recorded(result: Tracer, base: Tracer, axis: int, item: Any, new: Tracer) -> Tracer:
-    """Notes an assignment whose place Python knows in each call, so that a call in place writes only there."""
+def _recorded(result: Tracer, base: Tracer, axis: int, item: Any, new: Tracer | None = None) -> Tracer:
+    """Notes a read or an assignment whose place Python knows in each call, so that a call in place can use a view."""
     bounds = [item.start, item.stop] if isinstance(item, slice) else [item]
     if state.call is not None and all(map(is_of_numbers, bounds)):
-        state.call.patches[result.node] = Patch(
-            base.node, (*along(axis, item), *[WHOLE] * (base.ndim - 1 - axis)), new.node
-        )
+        part = Part(base.node, (*along(axis, item), *[WHOLE] * (base.ndim - 1 - axis)))
+        state.call.accesses[result.node] = part if new is None else Patch(part, new.node)
     return result
 
 
 def _one(x: Tracer, axis: int, at: Tracer) -> Tracer:
     at = _integer(at)
 
+    def take(base: Tracer) -> Tracer:
+        return _recorded(gathering.take(base, at, axis), base, axis, at.node)
+
     def put(base: Tracer, new: Tracer) -> Tracer:
         length = base.shape[axis]
-        check(
-            (at >= -length) & (at < length), IndexError, f"an index is out of bounds for axis {axis} with size {length}"
-        )
+        message = f"an index is out of bounds for axis {axis} with size {length}"
+        check((at >= -length) & (at < length), IndexError, message)
         return _recorded(where(is_at(base, {axis: at}), index(new, along(axis, None)), base), base, axis, at.node, new)
-
-    def take(base: Tracer) -> Tracer:
-        return gathering.take(base, at, axis)
 
     return view_of(x, "part at a run-time index", take, put, lambda array: array[*along(axis, 0), ...])
 
@@ -78,20 +76,24 @@ def _several(x: Tracer, axis: int, item: slice) -> Any:
     if span is None:
         return _up_to(x, axis, item, step)
     start, stop = _integer(item.start), _integer(item.stop)
+    bounds = slice(start.node, stop.node, step)
     count = length_of(greatest(-quotient(-span, step), 0))
     fits = ((start >= 0) & (stop <= length)) | ((start >= -length) & (stop < 0))
+    if as_tracer(item.stop).dtype != dtypes.I64:  # a narrow type may have wrapped around
+        fits &= stop - start == length_of(span)
     message = f"a slice of {count} at a run-time position reaches past an end of axis {axis}, which is {length} long"
     check(fits, TraceError, f"{message}; a kernel cannot shorten it, unless jit(static=...) names the position")
     first = where(start < 0, start + length, start).astype(dtypes.I32)
 
     def take(base: Tracer) -> Tracer:
-        return gathering.take(base, counting(count, dtypes.I32) * step + first, axis, "clip")
+        taken = gathering.take(base, counting(count, dtypes.I32) * step + first, axis, "clip")
+        return _recorded(taken, base, axis, bounds)
 
     def put(base: Tracer, new: Tracer) -> Tracer:
         offset = shapes.position(base, [axis], dtypes.I32) - first
         is_inside = (offset >= 0) & (offset < length_of(span)) & (offset % step == 0)
         spread = gathering.take(new, (counting(length, dtypes.I32) - first) // step, axis, "clip")
-        return _recorded(where(is_inside, spread, base), base, axis, slice(start.node, stop.node, step), new)
+        return _recorded(where(is_inside, spread, base), base, axis, bounds, new)
 
     if isinstance(count, int) and not count:
         return x[along(axis, slice(0))]

@@ -81,10 +81,11 @@ def elementwise(
 
         @functools.wraps(lowering)
         def function(*args: Any, **kwargs: Any) -> tracing.Tracer:
-            bound = signature.bind(*args, **kwargs)
-            bound.apply_defaults()
-            *operands, dtype = bound.arguments.values()
-            return tracing.apply(lowering.__name__, *operands, dtype=dtype)
+            if len(args) != len(own) or kwargs:
+                bound = signature.bind(*args, **kwargs)
+                bound.apply_defaults()
+                args, kwargs = bound.args, bound.kwargs
+            return tracing.apply(lowering.__name__, *args, **kwargs)
 
         function.__signature__ = signature  # type: ignore[attr-defined]
         return operation(

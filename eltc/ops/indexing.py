@@ -12,7 +12,7 @@ from eltc.base import dtypes, symbolic
 from eltc.base.errors import ArgumentError, ShapeError, TraceError
 from eltc.base.inequalities import greatest, least
 from eltc.base.symbolic import Expr, Shape, Size
-from eltc.graph.call_context import Patch
+from eltc.graph.call_context import Part, Patch
 from eltc.graph.geometry import Attrs, Choice, Geometry, Index, Join, ShapeChecker, Sources, broadcast_index
 from eltc.graph.lengths import NamedLength, as_size
 from eltc.graph.nodes import Node
@@ -126,14 +126,12 @@ def with_slices(key: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(slice(*item) if isinstance(item, list | tuple) else item for item in key)
 
 
-def key_of(node: Node) -> tuple[Any, ...] | None:
-    """The key, if the node is `x[key]`."""
-    return with_slices(node.attrs["key"]) if node.op is OPS["index"] else None
-
-
-def patch_of(node: Node) -> Patch | None:
-    """The assignment that gave the node, if one did."""
-    return Patch(node.inputs[0], with_slices(node.attrs["key"]), node.inputs[1]) if node.op is OPS["assign"] else None
+def access_of(node: Node) -> Part | Patch | None:
+    """The read or the assignment that gave the node, if one did."""
+    if node.op is not OPS["index"] and node.op is not OPS["assign"]:
+        return None
+    part = Part(node.inputs[0], with_slices(node.attrs["key"]))
+    return part if node.op is OPS["index"] else Patch(part, node.inputs[1])
 
 
 def along(axis: int, item: Any) -> tuple[Any, ...]:

@@ -69,7 +69,15 @@ def store_a_row(cache, at):
     cache[at + 1 : at + 3] = 4
 
 
-@pytest.mark.parametrize("step", [scale, scale_a_part, store_a_row])
+def store_in_a_layer(cache, at):
+    cache[1:][at, 1:] = 2
+
+
+def count_in_place(cache, at):
+    cache[at, at] += 1
+
+
+@pytest.mark.parametrize("step", [scale, scale_a_part, store_a_row, store_in_a_layer, count_in_place])
 def test_no_copy_is_made_where_none_is_needed(step, monkeypatch):
     monkeypatch.setenv("ELTC_EXECUTOR", "iree")  # whose arrays NumPy allocates, so that tracemalloc sees them
     kernel, (ours, theirs) = eltc.jit(step, inplace=True), np.ones((2, 500, 300), np.float32)
