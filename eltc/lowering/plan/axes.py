@@ -80,6 +80,6 @@ def static_axes(nest: LoopNest) -> frozenset[int]:
 
 
 def invariant_reads(stage: Stage, extents: Shape) -> list[int]:
-    """The reads that give the same elements all along the loop that vectors run on."""
-    _, column = vector_axes(extents, stage)
-    return [i for i, (_, address) in enumerate(stage.reads) if not address.moves_along(column)]
+    """The reads that give the same elements all along the loop that vectors run on, and any reduced loop inside it."""
+    inner = {vector_axes(extents, stage)[1], *[len(extents) - 1] * (stage.reduction is not None)}
+    return [i for i, (_, address) in enumerate(stage.reads) if not any(map(address.moves_along, inner))]

@@ -17,7 +17,9 @@ from eltc.lowering.plan.axes import SMALL_AXIS
 from eltc.lowering.plan.decompose import decompose
 from eltc.lowering.plan.unfold import Unfolder
 
-_GATHER = 16  # the time of a load for each lane, over that of one for a whole vector
+_GATHER = 64  # the weight of a load for one lane
+_BYTES_OF_A_MISS = 16  # a miss takes about as long as to store and stream so many
+_OUTER_CACHE = 16  # times the size of the near one
 _SELECT = 3  # primitives for each part of a join: its test, a clamp and the select
 _MINOR_PART = 4  # a part of a join that is so many times smaller than the largest hardly adds to its time
 
@@ -36,7 +38,7 @@ class CostModel:
         self._shapes, self._fast, self._flow = request.shapes, request.fast, flow
         self._costs, self._abilities = backend.costs, backend.abilities
         self._unfolder = Unfolder(request, backend.index_type)
-        self._own_costs: dict[Node, tuple[int, bool]] = {}
+        self._own_costs: dict[tuple[Node, bool], tuple[float, bool]] = {}
 
     def cone(self, roots: Sequence[Node], stops: Callable[[Node], bool], limit: int) -> Cone:
         """Walks back from the roots to the nodes that it `stops` at. It gives up after about `limit` steps."""
@@ -65,36 +67,53 @@ class CostModel:
 
     def gain(self, node: Node, cone: Cone, uses: Uses) -> float:
         """The time that storing the node saves."""
-        weights, branches = zip(*map(self._own_cost, cone.steps))
-        weight, loads = sum(weights), sum(map(self._load, cone.reads))
-        saved: float = 0
-        for use, count in uses.items():
-            each = weight + (loads - self._load(node)) * (_GATHER if use.is_gathered else 1)
-            saved += each * count * (1 if any(branches) else self._not_hoisted(use))
-        byte = self._costs.near_byte if self._stays_near(node, uses) else self._costs.far_byte
-        spent = element_count(self._shapes[node]) * (weight + loads + byte * node.dtype.itemsize)
+        saved = sum(count * self._time_inlined(node, cone, use) for use, count in uses.items())
+        once = sum(self._own_cost(x, True)[0] for x in cone.steps) + sum(map(self._load, cone.reads))
+        spent = element_count(self._shapes[node]) * (once + self._byte(node, uses) * node.dtype.itemsize)
         if self._costs.row_elements and any(x.op and x.op.traits.reduces for x in cone.reads):
             return saved - spent  # it will be a phase of that reduction's dispatch, on a block that is in the cache
         spare = self._costs.spare_ops * node.dtype.itemsize * max(element_count(use.nest.shape) for use in uses)
         return saved - spent - spare - self._costs.nest
 
-    def _load(self, node: Node) -> int:
+    def _time_inlined(self, node: Node, cone: Cone, use: Use) -> float:
+        """For one element, beyond the time to read it from memory."""
+        load = self._gather if use.is_gathered else self._load
+        weights, branches = zip(*(self._own_cost(x, use.nest.hoists) for x in cone.steps))
+        time: float = sum(weights) + sum(map(load, cone.reads)) - load(node)
+        return time if any(branches) or not use.nest.hoists else time * self._not_hoisted(use)
+
+    def _byte(self, node: Node, uses: Uses) -> float:
+        """The time to write one of its bytes and read it back."""
+        near, far = self._costs.near_byte, self._costs.far_byte
+        return near if self._stays_near(node, uses) else (near + far) / 3 if self._fits(node, _OUTER_CACHE) else far
+
+    def _fits(self, node: Node, caches: int = 1) -> bool:
+        nbytes = symbolic.product(self._shapes[node]) * node.dtype.itemsize
+        return symbolic.is_likely_at_most(nbytes, caches * self._costs.cache_bytes)
+
+    def _load(self, node: Node) -> float:
         """The time to read an element. One that serves a whole row stays in a register."""
         return 0 if self._shapes[node][-1:] in ((), (1,)) else node.dtype.itemsize
 
-    def _own_cost(self, node: Node) -> tuple[int, bool]:
+    def _gather(self, node: Node) -> float:
+        """The time to read an element at a computed index, which in a large array misses the cache."""
+        return _GATHER + (0 if self._fits(node) else self._costs.far_byte * _BYTES_OF_A_MISS)
+
+    def _own_cost(self, node: Node, hoists: bool) -> tuple[float, bool]:
         """The weight of the node's own op, and whether that branches."""
         assert node.op is not None
         if isinstance(node.op.geometry, Join):
             return _SELECT * len(node.inputs) * node.dtype.itemsize, False
-        if node not in self._own_costs:
+        if node.op.lower is None:  # it only moves an element, from an index that is a value
+            return self._gather(node.inputs[-1]), False
+        if (node, hoists) not in self._own_costs:
             steps, stores, addresses, _ = self._unfolder.alone(node)
-            last = f"#{node.ndim - 1}"
-            invariant = [i for i, (_, address) in enumerate(addresses) if last not in symbolic.symbols(address)]
-            program = decompose(Stage(tuple(steps), tuple(stores), (), ()), invariant, self._abilities, self._fast)
-            loads = sum(s.dtype.itemsize for s in steps if isinstance(s, Read) and s.access not in invariant)
-            self._own_costs[node] = max(program.weight - loads, 1), program.has_control_flow
-        return self._own_costs[node]
+            moving = [f"#{node.ndim - 1}"] if hoists else [f"#{axis}" for axis in range(node.ndim)]
+            fixed = [i for i, (_, address) in enumerate(addresses) if set(moving).isdisjoint(symbolic.symbols(address))]
+            program = decompose(Stage(tuple(steps), tuple(stores), (), ()), fixed, self._abilities, self._fast)
+            loads = sum(s.dtype.itemsize for s in steps if isinstance(s, Read) and s.access not in fixed)
+            self._own_costs[node, hoists] = max(program.weight - loads, 1), program.has_control_flow
+        return self._own_costs[node, hoists]
 
     def _not_hoisted(self, use: Use) -> float:
         """The share of a use's count that is left if the loop that vectors run along does not change the value."""
@@ -111,7 +130,7 @@ class CostModel:
     def _stays_near(self, node: Node, uses: Uses) -> bool:
         """Whether it fits a cache, or its readers need only a few of its rows at a time."""
         shape, itemsize = self._shapes[node], node.dtype.itemsize
-        if symbolic.is_likely_at_most(symbolic.product(shape) * itemsize, self._costs.cache_bytes):
+        if self._fits(node):
             return True
         outer: list[int] = []
         halo = 0

@@ -31,6 +31,11 @@ class PlannedNest:
     steps: int = 0
     edges: frozenset[Edge] = frozenset()  # at which it is cut into regions
 
+    @property
+    def hoists(self) -> bool:
+        """Whether its innermost loop is the one that vectors run along. A reduction across rows has its own inside."""
+        return not self.reduces or bool(self.roots[0].attrs["lanes"])
+
     @functools.cached_property
     def loops(self) -> tuple[Loop, ...]:
         return loops_over(self.shape, self.order())
