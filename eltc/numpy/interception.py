@@ -115,8 +115,9 @@ def function_stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
             return current.new_array(name, function, args, kwargs) if name in _NEW else function(*args, **kwargs)
         if name not in FUNCTIONS or (name not in _CONVERSIONS and any(map(_has_its_own_hook, given))):
             return function(*args, **kwargs)
-        if type(function) is type(np.sum) and args and isinstance(args[0], Tracer) and type(args[0]) is not Tracer:
-            return function(*args, **kwargs)  # which reaches the subclass's hook
+        for x in itertools.chain(given, *(each for each in given if type(each) in (list, tuple))):
+            if hasattr(type(x), "_call_numpy"):  # a subclass of Tracer, which calls it again on plain ones
+                return x._call_numpy(call, args, kwargs)
         return as_from_numpy(FUNCTIONS[name](*args, **kwargs))
 
     return call
@@ -145,6 +146,8 @@ class ScalarType:
         self.dtype = np.dtype(kind)
 
     def __call__(self, *args: Any) -> Any:
+        if args and hasattr(type(args[0]), "_call_numpy"):
+            return args[0]._call_numpy(self, args, {})
         return as_scalar_type(args[0], self.dtype) if is_traced(args) else self.dtype.type(*args)
 
     def __getattr__(self, name: str) -> Any:

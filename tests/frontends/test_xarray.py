@@ -102,7 +102,7 @@ def in_place(a, b):
         lambda a, b: a - b.mean(axis=0),
         lambda a, b: a - a.mean(axis=1) + b.T,
         lambda a, b: a + a.T + np.maximum(a, b),
-        lambda a, b: (b * 2)[::-1],
+        lambda a, b: np.flip(b * 2)[1:],
         lambda a, b: a + a.clip(b, 20),
     ],
 )
@@ -117,8 +117,13 @@ def test_numpys_functions_and_writes_pair_by_name(b):
     def function(a, b):
         return np.where(b > 3, a, b) + np.ones_like(b) * np.clip(b, 2, 5) + eltc.maximum(b, a)
 
+    def converted(a, b):
+        y = np.asarray(a) * np.float32(b) + np.take([1, 2], b > 3) * np.select([a > 3], [a], b)
+        np.copyto(y, b, where=b > 5)
+        return y + np.roll(a, 1) * b + a.max(-1, keepdims=True) * b
+
     spread = b.broadcast_like(SQUARE).transpose("y", "x").values
-    for each in (function, in_place):
+    for each in (function, converted, in_place):
         found = eltc.jit(each).reference(SQUARE, b)
         assert found.dims == ("y", "x") and found.values.tolist() == each(SQUARE.values, spread).tolist()
 
@@ -178,6 +183,7 @@ def test_other_differences_are_named(function, b, message):
 @pytest.mark.parametrize(
     ("function", "error", "message"),
     [
+        (lambda t: t.mean("x").__iadd__(t[0]), eltc.ShapeError, "cannot store a result with"),
         (lambda t: t.ravel(), eltc.ShapeError, "input_core_dims"),
         (lambda t: t.mean("time"), eltc.ArgumentError, r"no dimension 'time'; this array has \('y', 'x'\)"),
         (lambda t: t.mean("x", window=2), eltc.TraceError, "window= does not work"),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from eltc.base import symbolic
 from eltc.base.traversal import post_order
@@ -55,6 +55,14 @@ class Axes(dict[Node, Labels]):
         """Two names that the node pairs by position."""
         return self._clashes.get(node) if self[node] else None
 
+    def complete(self, node: Node, *, like: Node) -> None:
+        """Names the axes that a reshape or `keepdims` left without one, if the node still has the form of `like`."""
+        if node.ndim != like.ndim or None in self[like] or all(self[node]):
+            return
+        axes: Any = [*zip(self[node], self[like], shape_of(Tracer(node)), shape_of(Tracer(like)))]
+        if all(own.name == other.name if own else n in (1, length) for own, other, n, length in axes):
+            self[node] = tuple(own or Axis(other.name, None) for own, other, _, _ in axes)
+
     def _inferred(self, node: Node) -> Labels:
         sources = [*self._sources(node)]
         for axis in (axis for operand in node.inputs for axis in self[operand] if axis):
@@ -68,21 +76,22 @@ class Axes(dict[Node, Labels]):
         whole = [each.axis for each in sources if each.is_whole]
         axes = whole or [each.axis._replace(places=None) for each in sources]
         names = [*dict.fromkeys(axis.name for axis in axes)]
-        if whole and len(names) > 1:
-            self._clashes.setdefault(node, (names[0], names[1]))
+        paired = [*dict.fromkeys(each.axis.name for each in sources if each.is_whole or _is_elementwise(node))]
+        if len(paired) > 1:
+            self._clashes.setdefault(node, (paired[0], paired[1]))
         if len(names) != 1:
             return None
         return Axis(names[0], _common({axis.places for axis in axes}), _common({axis.realigned for axis in axes}))
 
     def _sources(self, node: Node) -> Iterator[_Source]:
         assert node.op is not None
-        if type(node.op.geometry) is Geometry:
-            for operand in node.inputs:
-                own = enumerate(self[operand], node.ndim - operand.ndim)
-                yield from (_Source(target, axis, True) for target, axis in own if axis)
+        lengths, shapes = shape_of(Tracer(node)), [shape_of(Tracer(operand)) for operand in node.inputs]
+        if _is_elementwise(node):
+            for operand, shape in zip(node.inputs, shapes):
+                own = enumerate(zip(self[operand], shape), node.ndim - operand.ndim)
+                yield from (_Source(target, axis, n == lengths[target]) for target, (axis, n) in own if axis)
             return
         counters = [f"i{axis}" for axis in range(node.ndim)]
-        lengths, shapes = shape_of(Tracer(node)), [shape_of(Tracer(operand)) for operand in node.inputs]
         for position, index in node.op.geometry.sources(
             (*map(symbolic.symbol, counters),), shapes, node.attrs
         ).elements:
@@ -93,6 +102,10 @@ class Axes(dict[Node, Labels]):
                     is_whole = start >= 0 and len(range(symbolic.estimate(length))[start::step]) >= count
                     places = axis.places[start::step][:count] if is_whole and axis.places is not None else None
                     yield _Source(target, axis._replace(places=places), is_whole)
+
+
+def _is_elementwise(node: Node) -> bool:
+    return node.op is not None and type(node.op.geometry) is Geometry
 
 
 def _common(values: set[T]) -> T | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
@@ -12,7 +13,8 @@ from eltc.base.traversal import post_order
 from eltc.frontends.labelled.scope import Scope
 from eltc.graph.cells import Cell
 from eltc.graph.nodes import Node
-from eltc.graph.tracing import Tracer
+from eltc.graph.tracing import Tracer, shape_of
+from eltc.ops.indexing import WHOLE
 
 Names = tuple[Hashable, ...]
 # NumPy's functions that call the method of that name, if an object has one.
@@ -93,7 +95,10 @@ class Labelled(Tracer):
         def run(replacements: Sequence[Any]) -> Any:
             remaining = iter(replacements)
             positional, keywords = _replaced([args, [*kwargs.values()]], lambda _: next(remaining))
-            return function(*positional, **dict(zip(kwargs, keywords)))
+            result = function(*positional, **dict(zip(kwargs, keywords)))
+            for x in _tracers_in(result):
+                shape_of(x)  # which raises if the operands do not fit
+            return result
 
         paired, order = self._paired(operands) if len({x._names for x in operands if x.ndim}) > 1 else ([], None)
         moved = {new.node for new, old in zip(paired, before) if new.node is not old}
@@ -108,10 +113,19 @@ class Labelled(Tracer):
             if moved and not has_written and any(map(self.scope.axes.clash_at, nodes)):
                 with contextlib.suppress(ShapeError, ArgumentError):
                     result = result if _counts_axes_of(moved, by_name := run(paired), before) else by_name
+        if type(result) is Tracer and len({x._names for x in operands if x.ndim}) == 1:
+            self.scope.axes.complete(result.node, like=max(before, key=lambda node: node.ndim))
         if _counts_axes_of(set(before), result, before):
             for x in operands:
                 x._counts_axes()
         return self._labelled(result, is_librarys=is_librarys, order=order or self.order, like=operands)
+
+    def _like_this(self, value: Any) -> Any:
+        """A mask or a value as a plain tracer that broadcasts against this array, if it has no other dimension."""
+        names = self._names
+        if names and isinstance(value, Labelled) and {*(value._names or ())} <= {*names}:
+            return self._paired([value], names)[0][0]
+        return plain(value)
 
     def _labelled(self, result: Any, *, is_librarys: bool, order: Names | None, like: Sequence[Labelled] = ()) -> Any:
         """An ndarray that is made of the arrays `like` goes on being paired by name, if it still has their axes."""
@@ -146,14 +160,21 @@ class Labelled(Tracer):
         return outs[0] if len(outs) == 1 and result is not NotImplemented else result
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        @functools.wraps(function)
         def apply(*values: Any, **keywords: Any) -> Any:
             others = tuple(Tracer if issubclass(each, Tracer) else each for each in types)
             return plain(self).__array_function__(function, others, values, keywords)
 
+        return self._call_numpy(apply, args, kwargs)
+
+    def _call_numpy(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """`function` is one of NumPy's, in a form that takes plain tracers."""
         name = _ALIASES.get(function.__name__, function.__name__)
         if name in _DELEGATED and args and args[0] is self:
-            return self._method(name, apply, args, kwargs, from_numpy=True)
-        return self.call(apply, args, kwargs, is_librarys=False)
+            return self._method(name, function, args, kwargs, from_numpy=True)
+        if name in ("copyto", "putmask") and args and args[0] is self:
+            return function(*map(self._like_this, args), **{key: self._like_this(x) for key, x in kwargs.items()})
+        return self.call(function, args, kwargs, is_librarys=self.is_librarys and name == "flip")  # which indexes
 
     def __getattr__(self, name: str) -> Any:
         if not callable(found := getattr(plain(self), name)):
@@ -173,11 +194,9 @@ class Labelled(Tracer):
     def __setitem__(self, key: Any, value: Any) -> None:
         if self.is_librarys:
             self._compare_method("__setitem__", (key,), {}, from_numpy=False)
-        if (names := self._names) is not None:  # a mask or a value with this array's dimensions
-            key, value = (
-                self._paired([x], names)[0][0] if isinstance(x, Labelled) and {*(x._names or ())} == {*names} else x
-                for x in (key, value)
-            )
+        if key is ... or getattr(value, "ndim", 0) == self.ndim:
+            value = self._like_this(value)
+        key = self._like_this(key) if getattr(key, "ndim", 0) == self.ndim else key
         plain(self)[_replaced(key, plain)] = plain(value)
 
     def __iter__(self) -> Iterator[Any]:
@@ -240,8 +259,12 @@ def _replaced(value: Any, replace: Callable[[Labelled], Any]) -> Any:
     return replace(value) if isinstance(value, Labelled) else value
 
 
+def _tracers_in(result: Any) -> list[Tracer]:
+    return [x for x in (result if type(result) in (tuple, list) else [result]) if isinstance(x, Tracer)]
+
+
 def _nodes_between(operands: Sequence[Node], result: Any) -> list[Node]:
-    ends = [x.node for x in (result if type(result) in (tuple, list) else [result]) if isinstance(x, Tracer)]
+    ends = [x.node for x in _tracers_in(result)]
     return [node for node in post_order(ends, lambda x: () if x in operands else x.inputs) if node not in operands]
 
 
@@ -251,6 +274,7 @@ def _counts_axes_of(arrays: set[Node], result: Any, operands: Sequence[Node]) ->
     for node in _nodes_between([*operands, *arrays], result):
         if (inputs := [x for x in node.inputs if x.ndim]) and arrays.issuperset(inputs):
             arrays.add(node)
-            if node.ndim and not node.attrs.keys().isdisjoint(("axis", "axes", "key")):
+            has_key = any(item != WHOLE for item in node.attrs.get("key", ()))
+            if node.ndim and (has_key or "axis" in node.attrs or "axes" in node.attrs):
                 return True
     return False

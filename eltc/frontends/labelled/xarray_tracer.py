@@ -9,7 +9,7 @@ import numpy as np
 import xarray
 
 from eltc.base import dtypes
-from eltc.base.errors import ArgumentError, DTypeError, TraceError
+from eltc.base.errors import ArgumentError, DTypeError, ShapeError, TraceError
 from eltc.frontends.labelled import skipping_nan
 from eltc.frontends.labelled.axes import Axis
 from eltc.frontends.labelled.scope import Scope
@@ -35,7 +35,9 @@ class DataArrayTracer(Labelled):
         named = [(x, names) for x in operands if isinstance(x, Labelled) and (names := x._names)]
         self._compare_coordinates([x for x, _ in named if x.is_librarys])
         in_xarray = tuple(dict.fromkeys(name for x, names in named for name in x.order or names))
-        order = onto if onto and {*onto} >= {*in_xarray} else self._chosen_order([n for _, n in named], in_xarray)
+        if onto and not {*onto} >= {*in_xarray}:
+            raise ShapeError(f"an array with the dimensions {onto} cannot store a result with {in_xarray}")
+        order = onto or self._chosen_order([n for _, n in named], in_xarray)
         return [_arranged(x, order) if isinstance(x, Labelled) else x for x in operands], onto or in_xarray
 
     def _chosen_order(self, operands: Sequence[Names], in_xarray: Names) -> Names:
