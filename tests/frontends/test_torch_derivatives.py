@@ -246,3 +246,17 @@ def test_branches_and_nested_results():
             found["y"][1] is None and torch.autograd.grad(found["y"][0].sum() + found["sum"], row)[0].tolist() == slope
         )
     assert torch.vmap(lambda row: kernel(row)["y"][0])(x).tolist() == [[1, 4], [3, -1]]
+
+
+@on_the_reference
+def test_a_captured_parameter_does_not_lose_its_gradient_in_silence():
+    weight = torch.nn.Parameter(torch.ones(3))
+    y = wrap(lambda x: x * weight)(uniform(3))
+    with pytest.raises(eltc.TraceError, match="captured tensor has no derivative"):
+        y.sum().backward()
+
+
+@on_the_reference
+def test_a_wrapped_kernel_fuses_into_another():
+    inner = wrap(rms_norm)
+    gradcheck(wrap(lambda x, w: inner(x * x, w) + x), uniform(3, 4), uniform(4))

@@ -10,10 +10,10 @@ from torch._functorch import pyfunctorch
 from torch._subclasses.functional_tensor import FunctorchFunctionalizeAPI
 from torch.autograd import forward_ad
 
-from eltc.base.errors import TraceError
+from eltc.base.errors import ArgumentError, TraceError
 from eltc.frontends.derived import leaves
 from eltc.frontends.torch import batching, differentiation, operators
-from eltc.frontends.torch.calls import TensorCall, is_recorded
+from eltc.frontends.torch.calls import TensorCall, can_run, is_recorded
 from eltc.frontends.torch.operators import LIBRARY
 
 is_transformed: Callable[[], bool] = torch._C._are_functorch_transforms_active  # by vmap, or another of torch.func
@@ -70,8 +70,17 @@ def _backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
     return None, *_spread(found, wanted, len(operands))
 
 
+def _outputs(function: Any, values: Sequence[Any]) -> list[Any]:
+    """With gradients on, PyTorch refuses to make a constant of a tensor that needs one, which would then get none."""
+    try:
+        with torch.enable_grad():
+            return leaves(function(values))[0]
+    except ArgumentError as error:
+        raise TraceError(f"a captured tensor has no derivative; pass it as an argument ({error})") from None
+
+
 def _gradients(function: Any, values: Sequence[Any], sources: Sequence[int], results: Sequence[int]) -> Any:
-    outputs, seeds = leaves(function(values))[0], values[-len(results) :]
+    outputs, seeds = _outputs(function, values), values[-len(results) :]
     return differentiation.vjp([outputs[i] for i in results], [values[i] for i in sources], seeds)
 
 
@@ -83,7 +92,7 @@ def _jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
 
 
 def _tangents(function: Any, values: Sequence[Any], sources: Sequence[int], results: Sequence[int]) -> Any:
-    outputs, seeds = leaves(function(values))[0], values[-len(sources) :]
+    outputs, seeds = _outputs(function, values), values[-len(sources) :]
     return differentiation.jvp([outputs[i] for i in results], [values[i] for i in sources], seeds)
 
 
@@ -129,6 +138,8 @@ def _differentiate_operator(*arguments: Any) -> list[Any]:
     if is_transformed() or _needs_derivative(arguments[0]):
         program, values = operators.program_and_operands(*arguments)
         return [*apply(*TensorCall.of(program.kernel, (None,) * len(values), values))]
+    if can_run(arguments[0]):  # without a second trip through the dispatcher
+        return operators.run_portable(*arguments)
     with torch._C._AutoDispatchBelowAutograd():
         return torch.ops.eltc.kernel.default(*arguments)  # type: ignore[no-any-return]
 

@@ -22,6 +22,11 @@ def is_recorded() -> bool:
     return bool(torch._C._len_torch_dispatch_stack() or torch._C._is_tracing() or torch.compiler.is_exporting())
 
 
+def can_run(values: Sequence[Any]) -> bool:
+    """Whether a kernel may run on these at once, and need not be an operator."""
+    return not is_recorded() and all(map(_holds_values, values))
+
+
 @dataclasses.dataclass
 class TensorCall:
     """A kernel with all its arguments but the tensors, which autograd and vmap replace."""
@@ -58,7 +63,7 @@ class TensorCall:
 
     def run(self, operands: Sequence[Any]) -> tuple[Any, ...]:
         values = self._with(operands)
-        if is_recorded() or not all(map(_holds_values, values)):
+        if not can_run(values):
             return self._run_as_operator(values)
         args, kwargs = unflattened(self.keywords, values)
         results = tensors.run(self.kernel, *args, **kwargs)

@@ -49,13 +49,13 @@ def program_and_operands(*arguments: Any) -> tuple[Program, list[Any]]:
     return program, [next(given[kind]) for kind in program.kinds]
 
 
-def _run_portable(*arguments: Any) -> list[Any]:
+def run_portable(*arguments: Any) -> list[Any]:
     program, operands = program_and_operands(*arguments)
     return [*as_tuple(tensors.run(program.kernel, *operands))]
 
 
 LIBRARY.define("kernel(Tensor[] tensors, SymInt[] integers, float[] floats, str program) -> Tensor[]")
-LIBRARY.impl("kernel", torch.compiler.disable(_run_portable), "CompositeExplicitAutograd")
+LIBRARY.impl("kernel", torch.compiler.disable(run_portable), "CompositeExplicitAutograd")
 torch.library.register_fake("eltc::kernel", lambda *args: _describe(*program_and_operands(*args)), lib=LIBRARY)
 
 

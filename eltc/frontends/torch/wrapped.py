@@ -17,6 +17,7 @@ from eltc.frontends.derived import flattened, parameter_names, split_options
 from eltc.frontends.torch import autograd, numbered
 from eltc.frontends.torch.calls import TensorCall
 from eltc.frontends.torch.tensors import as_tensor, call_directly
+from eltc.graph import tracing
 
 _is_dynamo_compiling, _is_grad_enabled = torch.compiler.is_dynamo_compiling, torch.is_grad_enabled
 _modes, _is_tracing, _is_transformed = torch._C._len_torch_dispatch_stack, torch._C._is_tracing, autograd.is_transformed
@@ -58,6 +59,8 @@ class Wrapped:
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, is_compiled: bool = False) -> Any:
         kernel = self._kernel
+        if tracing.state.active and tracing.is_active():  # inside another kernel, into which it fuses
+            return kernel(*args, **kwargs)
         if kwargs:
             kwargs, options = split_options(kernel, kwargs)
             kernel = self._with_options(options)
