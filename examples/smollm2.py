@@ -21,7 +21,7 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from tokenizers import CompiledTokenizer, Tokenizer
+from tokenizers import Tokenizer
 from torch import Tensor
 from torch.nn import functional
 
@@ -124,12 +124,13 @@ def download() -> Path:
     return Path(snapshot_download(MODEL, allow_patterns=FILES))
 
 
-def load(folder: Path, dtype: str, *, compiled: bool) -> tuple[dict[str, Model], CompiledTokenizer]:
+def load(folder: Path, dtype: str, *, compiled: bool) -> tuple[dict[str, Model], Any]:
     config = json.loads((folder / "config.json").read_text("utf-8"))
     weights = {name: x.to(getattr(torch, dtype)) for name, x in load_file(folder / "model.safetensors").items()}
     ways = {"PyTorch": WithPyTorch, "eltc": WithEltc}
     models = {name: Model(config, weights, ops, compiled=compiled) for name, ops in ways.items()}
-    return models, Tokenizer.from_str((folder / "tokenizer.json").read_text("utf-8")).compile()
+    tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text("utf-8"))
+    return models, tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # as from tokenizers 1.0
 
 
 def race(models: dict[str, Model], prompt: Sequence[int], count: int) -> dict[str, tuple[Tensor, float]]:

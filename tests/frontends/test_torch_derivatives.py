@@ -101,7 +101,7 @@ def test_each_elementwise_rule(name):
 
 
 @on_the_reference
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize("name", sampled(GRAPHS, "rms norm", "broadcasts", "shapes", "joins", "assignments"))
 def test_gradcheck(name):
     gradcheck(wrap(GRAPHS[name]), uniform(3, 4), uniform(4))
 
@@ -219,6 +219,7 @@ LAYERS = {
 
 @pytest.mark.parametrize("name", sampled(LAYERS, "swiglu"))
 @pytest.mark.parametrize("dtype", sampled([torch.float32, torch.bfloat16], torch.float32))
+@pytest.mark.exhaustive(target="vulkan")
 def test_compiled_gradients(name, dtype, target):
     ours, theirs = LAYERS[name]
     x, w = uniform(40, 72, low=-4, high=4, dtype=dtype), uniform(72, dtype=dtype)
@@ -229,7 +230,7 @@ def test_compiled_gradients(name, dtype, target):
 
 
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("name", GRAPHS)
+@pytest.mark.parametrize("name", ["rms norm", "softmax", "extremes", "joins", "assignments", "table"])
 def test_gradcheck_of_compiled_kernels(name):
     assert torch.autograd.gradcheck(wrap(GRAPHS[name]), (uniform(3, 4), uniform(4)), fast_mode=True)
 

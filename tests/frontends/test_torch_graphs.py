@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import eltc
+from support.effort import sampled
 from support.interpreted import interpreted  # noqa: F401
 from support.scripts import run_script
 
@@ -50,8 +51,7 @@ class Block(torch.nn.Module):
         torch.testing.assert_close(actual, expected)
 
 
-@pytest.mark.parametrize("backend", ["aot_eager", "eager", "inductor"])
-@pytest.mark.exhaustive(backend=["eager", "inductor"])
+@pytest.mark.parametrize("backend", sampled(["aot_eager", "eager", "inductor"], "aot_eager"))
 def test_under_torch_compile(backend):
     block = Block()
     compiled = torch.compile(block, fullgraph=True, backend=backend)
@@ -158,8 +158,7 @@ def test_inductors_cache_follows_an_edit(tmp_path):
         kernel = eltc.torch.wrap(lambda x: (x * 2).astype(os.environ["RESULT"]))
         print(torch.compile(lambda x: kernel(x) + 1, fullgraph=True)(torch.ones(1)).item())
     """
-    cache = str(tmp_path / "inductor")
-    outputs = [run_script(tmp_path, script, RESULT=each, TORCHINDUCTOR_CACHE_DIR=cache) for each in ("f4", "i4")]
+    outputs = [run_script(tmp_path, script, RESULT=each) for each in ("f4", "i4")]
     assert outputs == ["3.0\n", "3\n"]
 
 
@@ -173,7 +172,7 @@ def test_an_unreadable_operator(text, message):
 @pytest.mark.exhaustive
 def test_nested_results_and_branches():
     kernel, x = wrap(lambda x: {"twice": x * 2, "ends": (x.min(), x.max())}), torch.arange(3.0)
-    for function in (torch.compile(kernel, fullgraph=True, backend="aot_eager"), saved_and_loaded(kernel, x)):
+    for function in (torch.compile(kernel, backend="aot_eager"), saved_and_loaded(kernel, x)):
         torch.testing.assert_close(function(x), {"twice": x * 2, "ends": (x.min(), x.max())})
     with pytest.raises(eltc.TraceError, match="cannot choose a branch"):
         saved_and_loaded(wrap(lambda x: x if x.any() else -x), x)

@@ -105,4 +105,5 @@ def _as_operand(value: Any) -> Any:
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _call_in_graph(handle: str, /, *args: Any, **kwargs: Any) -> Any:
     """Dynamo does not look inside, and its back end traces it. The handle is text, on which Dynamo guards."""
-    return _by_handle[handle]._call(args, kwargs, is_compiled=not torch.compiler.is_exporting())
+    call = torch.compiler.disable(_by_handle[handle]._call)  # also after a graph break
+    return call(args, kwargs, is_compiled=not torch.compiler.is_exporting())
