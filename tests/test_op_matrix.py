@@ -6,6 +6,7 @@ import pytest
 import eltc
 from eltc.base import dtypes
 from eltc.ops import OPS
+from eltc.runtime import vulkan
 from support import composites, matrix
 from support.arrays import assert_same, check, every_value, hard_values, operands, random_bits
 from support.effort import sampled
@@ -26,7 +27,8 @@ def _inputs(dtype):
 @pytest.mark.parametrize("dtype", sampled(dtypes.ARITHMETIC, dtypes.BOOL, dtypes.I8, dtypes.U32, dtypes.F32), ids=str)
 @pytest.mark.exhaustive(target="vulkan", dtype=[dtypes.BOOL, dtypes.U32])
 def test_exact_ops(dtype, target):
-    names = matrix.ops_for(dtype, exact=True, fused=target == "cpu" or dtype != dtypes.F64)
+    fused = target == "cpu" or (dtype != dtypes.F64 and "float64" in vulkan.device().abilities.features)
+    names = matrix.ops_for(dtype, exact=True, fused=fused)
     matrix.assert_right(names, _inputs(dtype), target)
 
 

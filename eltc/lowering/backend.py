@@ -55,10 +55,7 @@ class Backend(ABC):
     index_type: ClassVar[DType]  # for addresses that a body computes
     has_slow_gathers: ClassVar[bool] = False  # a load for each lane, where a GPU's threads each load anyway
     name: str  # the target's
-
-    @property
-    @abstractmethod
-    def costs(self) -> Costs: ...
+    costs: Costs
 
     @property
     @abstractmethod

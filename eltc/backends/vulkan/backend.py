@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
-from eltc.backends.vulkan import costs
+from eltc.backends.vulkan.costs import GENERIC_COSTS, LOOKUP_WEIGHT, SHADER_COSTS, reduction_method
 from eltc.backends.vulkan.generic_schedule import generic_schedule
 from eltc.backends.vulkan.grouping import group_rows, is_row_reduction
 from eltc.backends.vulkan.legalize import legalize_generic
@@ -31,11 +31,16 @@ from eltc.scalar.machine import Abilities
 from eltc.scalar.values import Value
 
 
+def _uses_the_shader_template() -> bool:
+    return os.environ.get("ELTC_VECTOR_TEMPLATE") != "0"
+
+
 @dataclass(frozen=True)
 class VulkanBackend(Backend):
     name: str
     gpu: Vulkan
-    shader_template: bool = field(default_factory=lambda: os.environ.get("ELTC_VECTOR_TEMPLATE") != "0")
+    shader_template: bool = field(default_factory=_uses_the_shader_template)
+    costs: Costs = field(default_factory=lambda: SHADER_COSTS if _uses_the_shader_template() else GENERIC_COSTS)
     unrolls: bool = True  # which keeps a row in registers, and takes a software driver seconds to compile
     buffer_range: int = query.MAX_BUFFER_RANGE
     cuts_joins: bool = False  # into a dispatch for each part, in place of one that reads all parts and selects
@@ -47,10 +52,6 @@ class VulkanBackend(Backend):
     def max_size_symbols(self) -> int:
         """Vulkan promises 32 words of push constants. A `linalg.generic` may pass a size as an extent too."""
         return 31 if self.shader_template else 12
-
-    @property
-    def costs(self) -> Costs:
-        return costs.SHADER_COSTS if self.shader_template else costs.GENERIC_COSTS
 
     @property
     def max_bindings(self) -> int:
@@ -72,9 +73,7 @@ class VulkanBackend(Backend):
     def abilities(self) -> Abilities:
         if not self.shader_template:
             return Abilities(integer_lanes=(dtypes.I32,))
-        return Abilities(
-            has_byte_primitives=True, integer_lanes=(dtypes.I32,), lookup_weights=(costs.LOOKUP_WEIGHT,) * 2
-        )
+        return Abilities(has_byte_primitives=True, integer_lanes=(dtypes.I32,), lookup_weights=(LOOKUP_WEIGHT,) * 2)
 
     def features_for(self, dtype: DType) -> set[str]:
         """A shader holds narrow types in words, and a `linalg.generic` in integers. float64 is worked on as int64."""
@@ -84,7 +83,7 @@ class VulkanBackend(Backend):
         return set() if is_free else {f"int{8 * dtype.itemsize}"}
 
     def reduction_method(self, axis: ReducedAxis) -> ReductionMethod:
-        return costs.reduction_method(axis) if self.shader_template else super().reduction_method(axis)
+        return reduction_method(axis) if self.shader_template else super().reduction_method(axis)
 
     def group(self, nests: Sequence[LoopNest], scratch: list[Layout], results: Sequence[Layout]) -> list[Group]:
         return group_rows(nests, self.max_bindings) if self.shader_template else super().group(nests, scratch, results)

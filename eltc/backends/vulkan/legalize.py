@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from eltc.backends.vulkan.target import Vulkan
 from eltc.backends.vulkan.widening import widen
 from eltc.base import dtypes
-from eltc.base.dtypes import F32, F64, I32
+from eltc.base.dtypes import F32, F64, I32, U32
 from eltc.lowering.emit.legalize import OPAQUE_ZERO, expand_half, expand_without_fma, hidden
 from eltc.scalar import emulation
 from eltc.scalar.machine import portable
@@ -23,6 +23,7 @@ from eltc.scalar.values import (
     copy_sign,
     floor,
     is_nan,
+    mad,
     not_equal,
     select,
 )
@@ -102,6 +103,9 @@ def _exact(x: Value, gpu: Vulkan, target: str, subnormals: bool) -> Value:
         if b.literal is not None and abs(math.frexp(b.literal)[0]) == 0.5 and 2**-100 < abs(b.literal) < 2**100:
             return a * const(1 / b.literal, a.dtype)
         return emulation.divide(a, b, subnormals=subnormals)
+    if x.primitive == "convert" and (x.args[0].dtype, x.dtype) == (U32, F32) and "round_to_nearest" not in gpu.features:
+        high, low = (convert(bitcast(half, I32), F32) for half in (x.args[0] >> 16, x.args[0] & 0xFFFF))
+        return mad(high, 2.0**16, low)  # SwiftShader's own conversion rounds twice
     if x.primitive == "sqrt":
         return emulation.square_root(*x.args, subnormals=subnormals)
     if x.primitive in ("floor", "ceil", "rint"):  # drivers need not keep the sign of a zero
