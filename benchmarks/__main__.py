@@ -13,6 +13,7 @@ from pathlib import Path
 
 from benchmarks import bars, chart, machine, options, report, runners, worker
 from benchmarks.jobs.workloads import JOBS
+from benchmarks.modelled.kernels import KERNELS
 from benchmarks.programs.workloads import PROGRAMS
 from benchmarks.records import Measurement, Settings
 from benchmarks.runners import simd_peer
@@ -41,7 +42,12 @@ def _arguments() -> argparse.Namespace:
         default="workloads,jobs",
         help=f"{', '.join(SECTIONS)}, or all; default: workloads,jobs",
     )
-    add("-w", "--workloads", type=among(names := WORKLOADS | JOBS | PROGRAMS), help=f"{', '.join(names)}, or all")
+    add(
+        "-w",
+        "--workloads",
+        type=among(names := WORKLOADS | JOBS | PROGRAMS | KERNELS),
+        help=f"{', '.join(names)}, or all",
+    )
     add("-s", "--sizes", type=options.counts, help=f"elements, as 1001, 4K or 16M; default: {DEFAULT_SIZES}")
     add("-t", "--threads", type=options.counts, help="default: one, and all")
     add(

@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 import statistics
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from benchmarks import cliffs, fast_forms, idle, lengths, resizing, scaling
-from benchmarks.comparison import Grid, grouped, over_fastest_peer, ratio, size_label
+from benchmarks.comparison import Grid, fastest_peer, grouped, over_fastest_peer, ratio, size_label
 from benchmarks.jobs.workloads import LAYERS
+from benchmarks.modelled.kernels import CORES, XNNPACK
 from benchmarks.programs import compiling
 from benchmarks.programs.section import SPLIT
 from benchmarks.programs.workloads import STENCILS
@@ -20,7 +21,7 @@ from benchmarks.torch_operator import COMPILED
 from benchmarks.workloads import SMALLEST_TENSOR, WORKLOADS
 
 _LARGE = 1_000_000  # beyond the nearer caches
-_1M, _400K = 1 << 20, 400 << 10
+_1M, _400K, _100K = 1 << 20, 400 << 10, 104_857
 _GROWTH_NOISE = 1.1  # a ratio of four times, each of them noisy
 _THREADS_NOISE = 0.95  # a small call runs the same code on any count of threads, and only noise tells them apart
 _SAME_CODE_NOISE = 1.05  # large calls from C and from Python spend their time in the same loop
@@ -85,7 +86,7 @@ _SPEEDS = (
     _Speed("Quantized sigmoid", ["quantized_sigmoid"], "xnnpack", 0.95),
     _Speed("Dequantize", ["dequantize"], "xnnpack", 0.95),
     _Speed("Quantize by the reciprocal", ["quantize_reciprocal"], "xnnpack", 0.95),
-    _Speed("Exact quantize, in cache", ["quantize"], "xnnpack", 0.7, largest=_LARGE - 1),
+    _Speed("Exact quantize, in cache", ["quantize"], "xnnpack", 0.85, largest=_LARGE - 1),
     _Speed("Exact quantize, from 1M", ["quantize"], "xnnpack", 0.95, smallest=_LARGE),
     _Speed("gelu, and quantized add with hardswish", ["gelu", "quantized_add_hardswish"], None, 0.8),
 )
@@ -94,6 +95,11 @@ _ALL_ELSE = _Speed("Every other workload", WORKLOADS, None, 0.9)
 
 def _label(record: Measurement) -> str:
     return f"{record.workload} at {record.size:,}"
+
+
+def _mean(speeds: Iterable[float | None]) -> float | None:
+    known = [speed for speed in speeds if speed]
+    return statistics.geometric_mean(known) if known else None
 
 
 def _growth(records: Sequence[Measurement]) -> dict[str, float | None]:
@@ -119,6 +125,8 @@ def _workloads(records: Sequence[Measurement]) -> Iterator[Ratios]:
     yield _ALL_ELSE.ratios([record for record in records if not any(speed.covers(record) for speed in _SPEEDS)])
     means = Grid([record for record in records if record.size >= SMALLEST_TENSOR]).means_by_size()
     yield "Geometric mean over the fastest peer", {f"at {size_label(k)}": v for k, v in means.items()}, 1.5, True
+    quantize = _mean(ratio(record, "xnnpack") for record in records if record.workload == "quantize")
+    yield "Exact quantize: geometric mean over xnnpack", {"all sizes": quantize}, 1, True
     yield _export(records)
     shares = {_label(r): ratio(r, "floor") for r in records if r.size >= _LARGE and WORKLOADS[r.workload].memory_bound}
     yield "Share of the floor's speed, where memory-bound, from 1M", shares, 0.9, True
@@ -128,17 +136,15 @@ def _workloads(records: Sequence[Measurement]) -> Iterator[Ratios]:
 
 
 def _jobs(records: Sequence[Measurement]) -> Iterator[Ratios]:
-    layers = _Speed("Layers", [workload.name for workload in LAYERS], None, 0.95)
-    yield layers.ratios(records)
-    means = Grid([*filter(layers.covers, records)]).means_by_size()
-    yield (
-        "Layers: geometric mean over the fastest peer",
-        {f"at {size_label(k)}": v for k, v in means.items()},
-        1.3,
-        True,
-    )
+    layers = [record for record in records if record.workload in {workload.name for workload in LAYERS}]
+    for name, runner, mean, least in (("Layers", "eltc", 1.3, 0.9), ("Layers with fast=True", "eltc-fast", 1.5, 1)):
+        speeds = [(record, ratio(record, fastest_peer(record), runner)) for record in layers]
+        yield f"{name}: speed over the fastest peer", {_label(record): speed for record, speed in speeds}, least, True
+        sizes = sorted({record.size for record in layers if record.size <= _100K})
+        means = {f"at {size_label(n)}": _mean(speed for record, speed in speeds if record.size == n) for n in sizes}
+        yield f"{name}: geometric mean over the fastest peer, up to 100K", means, mean, True
     costs = {_label(record): ratio(record, "eltc", "eltc-per-tensor") for record in records}
-    yield "Q8_0: time over a per-tensor quantize's", costs, 1.5, False
+    yield "Q8_0: time over a per-tensor quantize's", costs, 1.4, False
     yield _Speed("A table of bytes, and NV12", ["look_up", "nv12"], "opencv", 1).ratios(records)
 
 
@@ -270,9 +276,16 @@ def _libraries(records: Sequence[Measurement]) -> Iterator[Ratios]:
         yield "Library functions: speed over NumPy", speeds, 1, True
 
 
+def _modelled(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    speeds = {(r.workload, core): XNNPACK[r.workload][core] / own for r in records for core, own in r.cycles.items()}
+    yield "Modelled speed over XNNPACK's", {" on ".join(key): speed for key, speed in speeds.items()}, 0.85, True
+    means = {core: _mean(speed for (_, each), speed in speeds.items() if each == core) for core in CORES}
+    yield "Modelled speed over XNNPACK's: geometric mean", means, 1.15, True
+
+
 def _startup(records: Sequence[Measurement]) -> Iterator[Ratios]:
     for over, under, limit in (
-        ("first call", "bare iree-compile", 1.5),
+        ("first call", "bare iree-compile", 0.8),
         ("from the disk cache", "bare iree-compile", 0.1),
         ("import eltc", "import numpy, iree.runtime", 1.5),
         ("ten times the graph", "usual graph", 10),
@@ -299,6 +312,7 @@ _JUDGES = {
     "cliffs": _cliffs,
     "lengths": _lengths,
     "libraries": _libraries,
+    "modelled": _modelled,
     "startup": _startup,
 }
 

@@ -31,5 +31,6 @@ class Measurement:
     pause: float = 0  # seconds before each timed call
     seconds: dict[str, float] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)  # for a section that counts, and does not time
+    cycles: dict[str, float] = field(default_factory=dict)  # by core, for the section that models
     left_out: dict[str, str] = field(default_factory=dict)
     wrong: dict[str, str] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from benchmarks import bars, comparison, resizing, scaling, summary
 from benchmarks.comparison import ratio
+from benchmarks.modelled.kernels import CORES, ELEMENTS, XNNPACK
 from benchmarks.programs.section import SPLIT
 from benchmarks.records import Measurement
 from benchmarks.runners import ALL
@@ -59,6 +60,14 @@ def _compiling(records: Sequence[Measurement]) -> str:
     return table(["program", *records[0].counts, "CPU seconds"], rows)
 
 
+def _cycles(records: Sequence[Measurement]) -> str:
+    def cell(record: Measurement, core: str) -> str:
+        own, stated = record.cycles.get(core), XNNPACK[record.workload][core]
+        return f"{own:.0f} / {stated} ({stated / own:.2f})" if own else ""
+
+    return table(["kernel", *CORES], ([r.workload, *(cell(r, core) for core in CORES)] for r in records))
+
+
 def _times(records: Sequence[Measurement]) -> str:
     first = {name: i for i, name in enumerate(dict.fromkeys(record.workload for record in records))}
     rows = [
@@ -87,6 +96,9 @@ def _section(section: str, setting: str, records: Sequence[Measurement]) -> list
         return ["## Scales: the arithmetic that each calibrated set gets", _counts(records)]
     if section == "compiling":
         return ["## Compiling: the first call of a program", _compiling(records)]
+    if section == "modelled":
+        title = f"## Modelled: llvm-mca's cycles for {ELEMENTS} elements, eltc / XNNPACK's as stated (speed over it)"
+        return [title, _cycles(records)]
     if section == "lengths":
         return [f"## Lengths: {setting}", *_lengths(records)]
     if section in ("startup", "idle"):

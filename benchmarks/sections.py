@@ -21,6 +21,7 @@ from benchmarks import (
 )
 from benchmarks.jobs.workloads import JOBS
 from benchmarks.libraries import section as libraries
+from benchmarks.modelled import section as modelled
 from benchmarks.programs import compiling
 from benchmarks.programs import section as programs
 from benchmarks.records import Measurement, Settings
@@ -49,7 +50,7 @@ def _workloads(settings: Settings, threads: int) -> Iterator[Measurement]:
 
 
 def _jobs(settings: Settings, threads: int) -> Iterator[Measurement]:
-    wanted = ("eltc", "eltc-v3", "eltc-dynamic", "eltc-per-tensor", *runners.JOB_PEERS)
+    wanted = ("eltc", "eltc-fast", "eltc-v3", "eltc-dynamic", "eltc-per-tensor", *runners.JOB_PEERS)
     for case in _cases(list(JOBS), settings, threads, among=JOBS):
         yield from measure.together(
             "jobs", [case], [name for name in settings.runners if name in wanted], settings.rounds
@@ -98,7 +99,8 @@ SECTIONS: dict[str, Callable[[Settings, int], Iterator[Measurement]]] = {
     "basics": _basics,
     "cliffs": cliffs.run,
     "lengths": lengths.run,
+    "modelled": modelled.run,
     "libraries": libraries.run,
     "startup": startup.run,
 }
-FOR_ONE_THREAD_COUNT = ("compiling", "scales", "lengths", "startup")  # the count makes no difference to them
+FOR_ONE_THREAD_COUNT = ("compiling", "scales", "lengths", "modelled", "startup")  # the count makes no difference

@@ -186,3 +186,14 @@ def test_the_gpu_check_runs_without_the_compiler(vulkan, run_module, tmp_path):
     run_module("benchmarks.gpu", "bench", tmp_path, "--rounds=1")
     results = json.loads((tmp_path / "bench.json").read_text())
     assert {"eltc dynamic", "eltc fixed"} <= set(results["seconds"]["add"])
+
+
+@pytest.mark.exhaustive
+def test_the_modelled_section_traces_checks_and_prices_a_kernel(run_module, tmp_path):
+    run_module("benchmarks", "--sections", "modelled", "-w", "float16_multiply", "-s", "2K", "-t", "1", "-o", tmp_path)
+    (record,) = json.loads((tmp_path / "results.json").read_text())["measurements"]
+    if record["left_out"]:
+        pytest.skip(str(record["left_out"]))
+    # No core multiplies more than four vectors in a cycle, and 64 elements are at least four.
+    assert len(record["cycles"]) == 4 and all(1 <= cycles < 1000 for cycles in record["cycles"].values())
+    assert "Modelled speed over XNNPACK's" in (tmp_path / "results.md").read_text(encoding="utf-8")

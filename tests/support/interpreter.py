@@ -109,9 +109,9 @@ class _Machine:
         if primitive in _BITWISE:
             return _BITWISE[primitive](*args)
         if primitive in ("mad", "product_error") and not self.fused:
-            a, b, c = value.args
+            a, b, c = operands = [Value("input", (), value.dtype) for _ in args]
             expanded = a * b + c if primitive == "mad" else emulation.product_error(a, b, c)
-            return self.run([expanded], zip(value.args, args))[0]
+            return self.run([expanded], zip(operands, args))[0]
         return self.flush(_ARITHMETIC[primitive](*map(self.flush, args)))
 
     def loop(self, value, state, known):
