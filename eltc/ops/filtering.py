@@ -55,7 +55,11 @@ def _windows(x: Array, axis: int, count: int, taps: int, starts: Sequence[int]) 
 
 
 @operation(
-    layout.FAMILY, UNCHANGED, reference=_windows, geometry=_Windows(), traits=Traits(public=False, only_moves=True)
+    layout.FAMILY,
+    UNCHANGED,
+    reference=_windows,
+    geometry=_Windows(),
+    traits=Traits(public=False, only_moves=True, result_order="C"),
 )
 def filter_windows(x: Any, axis: int, count: Size, taps: Size, starts: Sequence[Size]) -> Any:
     """`count` windows along an axis, whose `taps` elements are a new last axis. Past its ends, x repeats them.

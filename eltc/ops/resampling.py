@@ -117,16 +117,20 @@ def weights(grid: Grid, centres: Tracer, kernel: Filter) -> Any:
 
 
 def weighted_sums(x: Tracer, axis: int, grid: Grid, kernel: Filter, table: Tracer) -> Any:
-    """Each window times its row of `table`, summed in the type of that."""
+    """Each window times its row of `table`, summed in the type of that.
+
+    Where each result is one element, that has all the weight. It is then given as it is, in the type of x.
+    """
     table, shift, taps = folded(table, grid), 0, None
     if (known := table.node.constant) is not None and known.any():
         # A whole ratio of lengths gives all results the same weights, of which some are 0.
         shift, *_, last = np.flatnonzero(known.any(0))[[0, -1]].tolist()
         taps, known = last + 1 - shift, known[:, shift : last + 1]
         table = as_tracer(known[:1] if (known == known[0]).all() else known)
-    taken = _windows(x, axis, grid, kernel.radius, shift, taps).astype(table.dtype)
-    if taps == 1 and (known == 1).all():
+    taken = _windows(x, axis, grid, kernel.radius, shift, taps)
+    if taps == 1:
         return index(taken, (..., 0))
+    taken = taken.astype(table.dtype)
     table = index(table, (slice(None), *[None] * (x.ndim - 1 - axis)))
     may_be_nan = dtypes.is_float(x.dtype) and (known is None or not known.all())
     return sum_in_turn(where(table != 0, taken * table, 0) if may_be_nan else taken * table)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eltc.base import dtypes, symbolic
-from eltc.base.dtypes import F32, F64, I32, U8, DType
+from eltc.base.dtypes import F32, F64, I16, I32, U8, DType
 from eltc.base.errors import ArgumentError, DTypeError, ShapeError
 from eltc.base.inequalities import greatest, least
 from eltc.base.symbolic import Size
@@ -26,7 +26,8 @@ from eltc.ops.rules import common
 from eltc.ops.ternary import clip, where
 
 _METHODS = ("nearest", "bilinear", "bicubic")
-_WEIGHT_BITS = 22  # of Pillow's fixed point
+# Bits after the point: of Pillow's weights; and without antialiasing, of weights and of the int16 between two axes.
+_PILLOW_BITS, _PLAIN_BITS, _BETWEEN_BITS = 22, 14, 6
 
 
 @composite(layout.FAMILY, common(resampling.INTERPOLATED))
@@ -50,8 +51,8 @@ def resize(x: Any, size: Any, *, axes: Any = (0, 1), method: str = "bilinear", a
             x = _nearest(x, axis, grid, is_centred=antialias)
         return x.astype(x.dtype)
     kernel = Filter(None if method == "bilinear" else -0.5 if antialias else -0.75, repeats_ends=not antialias)
-    if antialias and x.dtype == U8:
-        return _as_pillow(x, grids, kernel).astype(U8)
+    if x.dtype == U8:
+        return (_as_pillow if antialias else _as_opencv)(x, grids, kernel).astype(U8)
     working = resampling.working_type(x.dtype)
     return resampling.interpolated(x, [(axis, grid, _centres(grid, working)) for axis, grid in grids.items()], kernel)
 
@@ -131,10 +132,10 @@ def _as_pillow(x: Tracer, grids: Mapping[int, Grid], kernel: Filter) -> Any:
     def after(x: Tracer, *passes: _Pass) -> Any:
         for axis, grid, weights in passes:
             sums = resampling.weighted_sums(x, axis, grid, kernel, weights)
-            x = clip(sums + (1 << _WEIGHT_BITS - 1) >> _WEIGHT_BITS, 0, 255).astype(U8)
+            x = sums if sums.dtype == U8 else _as_bytes(sums, _PILLOW_BITS)
         return x
 
-    passes = [_Pass(axis, grid, _in_fixed_point(grid, kernel)) for axis, grid in grids.items()]
+    passes = [_Pass(axis, grid, _in_fixed_point(grid, kernel, F64, _PILLOW_BITS)) for axis, grid in grids.items()]
     if len(passes) != 2:
         return after(x, *passes[::-1])
     down, across = passes
@@ -150,6 +151,25 @@ def _as_pillow(x: Tracer, grids: Mapping[int, Grid], kernel: Filter) -> Any:
     return shapes.reshape(joined, [*[None] * down.axis, down.grid.results, *shape_of(joined)[down.axis + 1 :]])
 
 
-def _in_fixed_point(grid: Grid, kernel: Filter) -> Any:
-    weights = resampling.weights(grid, _centres(grid, F64), kernel)
-    return (weights * (1 << _WEIGHT_BITS) + where(weights < 0, -0.5, 0.5)).astype(I32)
+def _as_opencv(x: Tracer, grids: Mapping[int, Grid], kernel: Filter) -> Any:
+    """In fixed point, with a few more bits than OpenCV. The first axis reads the most, and so goes along memory."""
+    point = 0
+    for axis, grid in grids.items():
+        if x.dtype == I32:
+            x, point = _rounded(x, point - _BETWEEN_BITS).astype(I16), _BETWEEN_BITS
+        x = resampling.weighted_sums(x, axis, grid, kernel, _in_fixed_point(grid, kernel, F32, _PLAIN_BITS))
+        point += _PLAIN_BITS * (x.dtype == I32)
+    return _as_bytes(x.astype(I32), point) if point else x
+
+
+def _in_fixed_point(grid: Grid, kernel: Filter, dtype: DType, bits: int) -> Any:
+    weights = resampling.weights(grid, _centres(grid, dtype), kernel)
+    return (weights * (1 << bits) + where(weights < 0, -0.5, 0.5)).astype(I32)
+
+
+def _rounded(x: Tracer, bits: int) -> Any:
+    return x + (1 << bits - 1) >> bits
+
+
+def _as_bytes(x: Tracer, bits: int) -> Any:
+    return clip(_rounded(x, bits), 0, 255).astype(U8)

@@ -199,3 +199,8 @@ def test_a_call_needs_no_float64_on_a_gpu(vulkan):
 def test_what_is_refused(x, size, options, error, message):
     with pytest.raises(error, match=message):
         eltc.resize(x, size, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"antialias": False}, {"method": "nearest"}])
+def test_the_result_is_in_c_order_though_it_is_computed_transposed(options):
+    assert "C order" in str(eltc.resize.explain(photo(90, 40, 3), (17, 19), **options))

@@ -20,6 +20,7 @@ from eltc.ops.summation import STEPS, is_ordered
 from eltc.scalar.fusing import exposed_products
 
 _LIGHT = 100  # the weight of a body for which starting a workgroup is a noticeable cost
+_SHORT_STEP = 8  # primitives, which leave the registers to the accumulators
 _BEYOND_THE_CACHE = 32 << 20  # bytes of results
 _MAX_LEVELS = 6  # enough for `limits.MAX_REDUCED_LENGTH`
 _LONG_ROW = 256  # elements, from which an unrolled loop pays for its time to compile
@@ -77,6 +78,10 @@ def choose_schedule(
     is_reduced = nest.stage.reduction is not None
     has_second = tile.is_for_bytes and rank > 1 and not tile.small
     narrower = search.best(for_bytes=False).columns if has_second else 0
+    if is_reduced:
+        unrolled = _for_a_filter(nest, tile, search.register)
+    else:
+        unrolled = _unrolled(nest, tile, search.register) if is_phase else _doubled(nest, tile)
     return Tiled(
         (*tile.lengths, *[1] * is_reduced),
         tile.column,
@@ -85,7 +90,7 @@ def choose_schedule(
         reason,
         narrower if narrower < tile.columns else 0,
         streams_from,
-        0 if is_reduced else _unrolled(nest, tile, search.register) if is_phase else _doubled(nest, tile),
+        unrolled,
     )
 
 
@@ -141,6 +146,16 @@ def _block(nest: LoopNest, tile: Tile) -> tuple[int, int]:
     columns = max(power_of_two_below(grain // math.prod(tile.lengths[axis] for axis in tile.small)), tile.columns)
     # Runs of 1,024 let the prefetcher work, and 64 of them still fit a core's cache.
     return (0, columns) if tile.crossing is None else (64, min(columns, 1024))
+
+
+def _for_a_filter(nest: LoopNest, tile: Tile, register: int) -> int:
+    """Each step of a filter works out an address and loads a weight, which many accumulators then share."""
+    rank, addresses = len(tile.lengths), [address for buffer, address in nest.stage.reads if buffer]
+    is_filter = any(address.is_irregular_along(rank) and address.strides[tile.column] == 1 for address in addresses)
+    is_row = math.prod(tile.lengths) == tile.columns and not any(x.is_irregular_along(tile.column) for x in addresses)
+    columns = min(8 * register, 64)
+    is_short = symbolic.is_at_most(nest.extents[tile.column], columns - 1)
+    return columns if is_filter and is_row and not is_short and nest.program.cost <= _SHORT_STEP else 0
 
 
 def _unrolled(nest: LoopNest, tile: Tile, register: int) -> int:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from eltc.base.symbolic import Shape, Size
 
+BYTE_SQUARE = 16  # the bytes within which all vector units interleave two registers in one instruction
 _MAX_GAP = 8  # unwanted elements that are cheaper to load and drop than to load around
 
 
@@ -54,3 +55,21 @@ def pieces(tile: Sequence[tuple[int, ...]], strides: Shape, *, gaps: bool) -> tu
             position[base, offset] = total - 1
             previous = offset
     return found, [position[place] for place in places]
+
+
+def transposing_steps(found: Sequence[Piece], places: Sequence[int]) -> list[list[int]]:
+    """Shuffles that bring pieces of bytes into the order of `places`, if that transposes squares of 16; or none.
+
+    Each step interleaves pairs of rows, which takes one instruction for a register. From a single shuffle, LLVM makes
+    code that grows with the square of the number of pieces.
+    """
+    side, count = BYTE_SQUARE, len(found)
+    if count % side or any(piece.length != side for piece in found):
+        return []
+    if list(places) != [piece * side + i for i in range(side) for piece in range(count)]:
+        return []
+    squares, half = count // side, side // 2
+    order = list(itertools.product(range(side), range(squares), range(side)))  # a register has one row of each square
+    side_by_side = [(square * side + row) * side + i for row, square, i in order]
+    interleaved = [((row // 2 + i % 2 * half) * squares + n) * side + row % 2 * half + i // 2 for row, n, i in order]
+    return [side_by_side, *[interleaved] * half.bit_length()]

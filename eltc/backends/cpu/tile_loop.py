@@ -45,6 +45,7 @@ class Transfer(NamedTuple):
     itemsize: int
     prefetched: Sequence[str] = ()  # addresses
     results: Sequence[int] = ()  # those of the body that a store takes; several where they interleave in memory
+    steps: Sequence[Sequence[int]] = ()  # shuffles of a load's whole concatenation, which come before `masks`
 
 
 class TileLoop(NamedTuple):
@@ -125,7 +126,10 @@ class TileLoops:
             ahead = self.setting.ahead.get(buffer) if level == "tile" and total * itemsize * 4 >= _CACHE_LINE else None
             lines = [offset + i for offset, length, _ in pieces for i in range(0, length, _CACHE_LINE // itemsize)]
             later = [] if ahead is None else [codes[level].emit(base + ahead + line) for line in lines]
-            return Transfer(name, binding, body.bindings[binding], placed, total, (), level, itemsize, later), places
+            found = Transfer(name, binding, body.bindings[binding], placed, total, (), level, itemsize, later)
+            if name.startswith("x") and itemsize == 1 and (steps := shuffles.transposing_steps(pieces, places)):
+                return found._replace(steps=steps), list(range(total))
+            return found, places
 
         def load(number: int, read: Access) -> Transfer:
             """A table has one lane in each part, and loads all its entries for that lane."""

@@ -96,7 +96,9 @@ class TileSearch:
         """The tile that keeps the vector units busy. A wider one would only run out of registers."""
         lengths = [symbolic.estimate(extent) if axis in small else 1 for axis, extent in enumerate(self._extents)]
         crossing, lanes = crossing_axis(self._addresses, small, column), min(self.lanes, SMALL_AXIS)
-        if crossing is not None and not small:
+        if crossing is not None and not small and self._moves_many_bytes(column, crossing):
+            lengths[column], lengths[crossing] = min(self._cpu.vector_bytes, 32), shuffles.BYTE_SQUARE
+        elif crossing is not None and not small:
             # Rows that are a power of two apart share a cache set, and 8 of each operand would overflow it.
             lengths[column], lengths[crossing] = 8, 4 if self._nest.program.widest >= 4 else 8
         elif any(axis < column for axis in small):
@@ -114,6 +116,12 @@ class TileSearch:
         """Whether a light body takes short rows that fill a register, and some operand has gaps between them."""
         has_gaps = any(not isinstance(strides[column], int) for strides in self._strides)
         return has_gaps and folded >= self.register and self._nest.program.cost <= _LIGHT_BODY
+
+    def _moves_many_bytes(self, *axes: int) -> bool:
+        """Whether it does little but copy bytes, along loops that may be long."""
+        program = self._nest.program
+        is_short = any(symbolic.is_at_most(self._extents[axis], 4 * shuffles.BYTE_SQUARE - 1) for axis in axes)
+        return program.widest == 1 and program.cost <= _SHORT and not is_short
 
     def _columns_for_bytes(self, tile: Tile) -> int:
         """The columns that make a tile whole registers of bytes. 0 if that does not pay."""
