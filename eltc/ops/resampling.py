@@ -25,6 +25,7 @@ from eltc.ops.ternary import clip, where
 from eltc.ops.unary import rint
 
 INTERPOLATED = (dtypes.U8, dtypes.I8, dtypes.U16, dtypes.I16, *dtypes.FLOATS)  # the types that have values in between
+_MAX_LENGTH = 1 << 22
 
 
 class Grid(NamedTuple):
@@ -63,12 +64,11 @@ class Filter(NamedTuple):
         return where(x < 1, ((a + 2) * x - (a + 3)) * x * x + 1, where(x < 2, (((x - 5) * x + 8) * x - 4) * a, 0))
 
 
-def within_the_limit(x: Tracer, axis: int, grid: Grid) -> Any:
-    """x, checked against the 32 bits in which a GPU works out where a window starts. The widest filter counts."""
-    furthest = grid.results * grid.step + grid.offset + 8 * grid.reach
-    problem = (
-        f"the lengths {grid.length} and {grid.results} of axis {axis} are too long; their product may be about 2**30"
-    )
+def within_the_limits(x: Tracer, axis: int, grid: Grid) -> Any:
+    """x, checked against the float32 of a centre, and the 32 bits in which a GPU works out where a window starts."""
+    x = require_at_most(x, grid.length, _MAX_LENGTH, f"axis {axis} is too long to resize; the limit is {_MAX_LENGTH}")
+    furthest = grid.results * grid.step + grid.offset + 8 * grid.reach  # for the widest filter
+    problem = f"axis {axis} and its result are too long: {grid.length} times {grid.results} may be about 2**30"
     return require_at_most(x, furthest, limits.MAX_POSITION, problem)
 
 

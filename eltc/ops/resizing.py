@@ -45,7 +45,7 @@ def resize(x: Any, size: Any, *, axes: Any = (0, 1), method: str = "bilinear", a
         return shapes.broadcast(np.zeros((), x.dtype), [lengths.get(*each) for each in enumerate(shape_of(x))])
     grids = {axis: _grid(shape_of(x)[axis], n, antialias and method != "nearest") for axis, n in lengths.items()}
     for axis, grid in grids.items():
-        x = resampling.within_the_limit(x, axis, grid)
+        x = resampling.within_the_limits(x, axis, grid)
     if method == "nearest":
         for axis, grid in grids.items():
             x = _nearest(x, axis, grid, is_centred=antialias)
@@ -71,9 +71,8 @@ def _checked(x: Tracer, size: Any, axes: Any, method: Any) -> dict[int, Size]:
 
 def _grid(length: Size, results: Size, antialias: bool) -> Grid:
     half = greatest(results, 1)
-    return Grid(
-        length, results, 2 * length, length, half, 2 * (greatest(length, half) if antialias else half)
-    ).reduced()
+    reach = 2 * (greatest(length, half) if antialias else half)
+    return Grid(length, results, 2 * length, length, half, reach).reduced()
 
 
 def _scale(grid: Grid, dtype: DType) -> Any:

@@ -192,6 +192,7 @@ def test_a_call_needs_no_float64_on_a_gpu(vulkan):
         (photo(4), (2, 2), {}, eltc.ArgumentError, "axis 1 is out of bounds"),
         (photo(0, 4), (2, 2), {}, eltc.ShapeError, "axis 0 is empty"),
         (np.zeros((4, 4), "i4"), (2, 2), {}, eltc.DTypeError, "x is int32; accepted for bilinear: uint8"),
+        (np.broadcast_to(np.float32(0), (2**23, 1)), (2, 1), {}, eltc.ShapeError, "the limit is 4194304"),
         (photo(4, 4), (2, 2**40), {}, eltc.ShapeError, "too long"),
         (photo(4, 4), (2, 2**40), {"method": "nearest"}, eltc.ShapeError, "too long"),
     ],

@@ -70,7 +70,7 @@ def resize(
         if scaling.new != scaling.old
     }
     for axis, grid in grids.items():
-        x = resampling.within_the_limit(x, axis, grid)
+        x = resampling.within_the_limits(x, axis, grid)
     if mode == "nearest":
         for axis, grid in grids.items():
             shifts = {"round_prefer_floor": -1, "round_prefer_ceil": 0, "floor": -grid.half, "ceil": grid.half - 1}
