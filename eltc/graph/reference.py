@@ -2,24 +2,45 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from eltc.base import python_numbers, weak
+from eltc.base import python_numbers, symbolic, weak
 from eltc.base.dtypes import Array
 from eltc.graph.nodes import Graph, Node
 
 
 def evaluate(graph: Graph, arguments: Sequence[Any]) -> list[Array]:
-    graph.shapes([np.shape(argument) for argument in arguments])
+    shapes = [np.shape(argument) for argument in arguments]
+    graph = _for_shapes(graph, shapes)
+    graph.shapes(shapes)
     values = evaluate_nodes(graph.nodes, dict(zip(graph.arguments, arguments)), graph.results, set(graph.results))
     return [
         weak.fit(value, node.dtype, weak.Fit.EXACT, "result") if node.weak else np.array(value, node.dtype)
         for node, value in zip(graph.results, values)
     ]
+
+
+def _for_shapes(graph: Graph, shapes: Sequence[Sequence[int]]) -> Graph:
+    """An export's graph with numbers in place of the named sizes in its attributes."""
+    pairs = (pair for each in zip(graph.traced_shapes or (), shapes) for pair in zip(*map(reversed, each)))
+    if not (sizes := {str(name): length for name, length in pairs if isinstance(name, symbolic.Expr)}):
+        return graph
+
+    def known(attribute: Any) -> Any:
+        if isinstance(attribute, tuple):
+            return tuple(map(known, attribute))
+        return symbolic.evaluate(attribute, sizes) if isinstance(attribute, symbolic.Expr) else attribute
+
+    new: dict[Node, Node] = {}
+    for node in graph.nodes:
+        attrs, inputs = {name: known(value) for name, value in node.attrs.items()}, tuple(new[x] for x in node.inputs)
+        new[node] = node if node.op is None else dataclasses.replace(node, attrs=attrs, inputs=inputs)
+    return dataclasses.replace(graph, nodes=tuple(new.values()), results=tuple(new[x] for x in graph.results))
 
 
 def evaluate_number(nodes: Sequence[Node], values: dict[Node, Any]) -> Any:

@@ -94,6 +94,11 @@ def test_every_region_builds_and_gives_onnxruntimes_values():
         np.testing.assert_allclose(result, values[region["outputs"][0]], atol=1e-6, strict=True)
 
 
+def test_a_region_that_computes_with_its_sizes_can_be_swept():
+    onnx.save(transformer(), "m.onnx")
+    assert "1 exact" in cli("sweep m.onnx --inputs=q0,x0 --outputs=h0 -t cpu")
+
+
 def test_a_node_whose_shape_depends_on_values_ends_a_region():
     text = """g (int64[n] x) => (y) {
         total = ReduceSum<keepdims=0>(x)  steps = Range(start, total, step)  y = Mul(steps, steps)
