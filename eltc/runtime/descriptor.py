@@ -42,11 +42,7 @@ class Buffer(NamedTuple):
 
 
 class DispatchCall(NamedTuple):
-    """One run of an executable.
-
-    After `constants`, it gets flags: 1 if a result is written over an input, plus 2 if the caller has already set the
-    default floating-point mode.
-    """
+    """One run of an executable. launcher/launch_abi.h says how it gets `constants`, and the flags after them."""
 
     executable: int  # its number in the module, where its export is named dispatch<number>
     bindings: tuple[Buffer, ...]  # those that it writes come last

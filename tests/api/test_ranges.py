@@ -223,3 +223,31 @@ def test_random_programs_on_random_lengths(seed):
         x = view(*(round(length * choose.uniform(1 - spread, 1 + 2 * spread)) for length in (m, n)))
         expected = function(x)
         assert_same(kernel(x), expected if isinstance(expected, tuple) else np.asarray(expected))
+
+
+NEAR_AN_EDGE = {
+    "max of nothing": lambda x: x[40:].max(),
+    "argmax of nothing": lambda x: x[40:].argmax().astype("i4"),
+    "sum of nothing": lambda x: x[40:].sum() + x,
+    "an index": lambda x: x + x[40],
+    "an index from the end": lambda x: x + x[-41],
+    "a table of indexes": lambda x: x + x[np.array([3, 40])].sum(),
+    "a slice that broadcasts": lambda x: x + x[40:41],
+    "slices that come to broadcast": lambda x: x[40:] + x[-200:-40],
+    "a wide pad": lambda x: np.pad(x, 41, "reflect"),
+}
+
+
+@pytest.mark.parametrize("name", sampled(NEAR_AN_EDGE, "max of nothing"))
+def test_lengths_at_which_numpy_fails_or_changes(name):
+    function = NEAR_AN_EDGE[name]
+    kernel = eltc.jit(function)
+    for n in [*range(50, 62), *range(44, 36, -1), 3, 2]:
+        x = whole(n)
+        try:
+            expected = np.asarray(function(x))
+        except (ValueError, IndexError):
+            with pytest.raises(eltc.Error):
+                kernel(x)
+        else:
+            assert_same(kernel(x), expected)

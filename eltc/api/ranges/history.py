@@ -19,7 +19,7 @@ from eltc.runtime.family import Family
 _STEPS_PER_SHAPE = 60
 # A function that reads a shape must run again for each try, side effects and all. A few shapes are not worth that.
 _SHAPES_BEFORE_TRACING = 8
-# After a search, a new shape must come for each of its tries before the next, so that ranges which never hit at most
+# After a search, a new shape must come for each of its tries before the next, so that ranges which never hit about
 # double the lowerings. A short kernel's first searches are let off.
 _CHEAP_SEARCHES = 32
 
