@@ -123,13 +123,17 @@ def _run_module(path, function, *inputs, device="local-sync"):
 
 
 def test_stock_iree_calls_functions_and_checks_shapes(tmp_path, target):
-    eltc.compile(*EXPORTS, target=target).save(path := tmp_path / "m.vmfb")
+    exports = [export for export in EXPORTS if export.name in ("bias", "net/add.0", "weights")]
+    exports.append(eltc.add.export("uint8[n]", "uint8[n]", name="bytes"))
+    eltc.compile(*exports, target=target).save(path := tmp_path / "m.vmfb")
     device = "vulkan" if target == "vulkan" else "local-task"
     assert (
         "2x3xf32=[11 22 33][14 25 36]"
         in _run_module(path, "bias", "2x3xf32=1 2 3 4 5 6", "3xf32=10 20 30", device=device).stdout
     )
     assert _run_module(path, "net/add.0", "2xui8=1 2", "2xui8=3 4", device=device).returncode == 0
+    ragged = _run_module(path, "bytes", "5xui8=1 2 3 4 5", "5xui8=9", device=device)  # it ends inside a word
+    assert "5xui8=10 11 12 13 14" in ragged.stdout
     for function, inputs in [("net/add.0", ("4xui8=1", "3xui8=1")), ("weights", ("2x32xui8=1", "2x3xf16=1"))]:
         refused = _run_module(path, function, *inputs, device=device)
         assert refused.returncode > 0 and "shape" in refused.stderr

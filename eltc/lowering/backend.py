@@ -54,6 +54,7 @@ class Backend(ABC):
     kind: ClassVar[str]  # as `Device.kind`; also the folder of its templates
     index_type: ClassVar[DType]  # for addresses that a body computes
     has_slow_gathers: ClassVar[bool] = False  # a load for each lane, where a GPU's threads each load anyway
+    word_bytes: ClassVar[int] = 1  # its code touches memory in units of so many
     name: str  # the target's
     costs: Costs
 

@@ -12,6 +12,7 @@ from eltc.backends.vulkan.grouping import group_rows, is_row_reduction
 from eltc.backends.vulkan.legalize import legalize_generic
 from eltc.backends.vulkan.schedule import schedule_rows, schedule_tiles
 from eltc.backends.vulkan.shader.emit import ShaderCode, emit_shader
+from eltc.backends.vulkan.shader.memory import WORD
 from eltc.backends.vulkan.target import Vulkan
 from eltc.base import dtypes
 from eltc.base.dtypes import DType
@@ -47,6 +48,7 @@ class VulkanBackend(Backend):
 
     kind = VulkanDevice.kind
     index_type = dtypes.I32
+    word_bytes = WORD
 
     @property
     def max_size_symbols(self) -> int:

@@ -19,6 +19,7 @@ from eltc.lowering.forms.mlir import (
     HostCall,
     IntoFunction,
     MlirModule,
+    Padded,
     PlainFunction,
     Tensor,
 )
@@ -54,7 +55,7 @@ def emit_module(
             embedded[buffer] = Tensor(str(buffer), "i8", [len(data)], [], constant=len(constants))
             constants.append(data.hex().upper())
         signatures = function.request.signatures
-        plain = None if signatures is None else _plain_function(function, signatures, embedded)
+        plain = None if signatures is None else _plain_function(function, signatures, embedded, backend)
         defined.append((_into_function(function.request.name, function.launch, embedded), plain))
     features = sorted({name for executable in executables for name in executable.body.features})
     return MlirModule(backend.kind, backend.template_options(), features, executables, constants, defined)
@@ -91,7 +92,7 @@ def _public_tensor(buffer: Buffer, shape: Shape, code: IndexCode) -> Tensor:
 
 
 def _plain_function(
-    function: LoweredFunction, arguments: Sequence[Signature], embedded: Mapping[Buffer, Tensor]
+    function: LoweredFunction, arguments: Sequence[Signature], embedded: Mapping[Buffer, Tensor], backend: Backend
 ) -> PlainFunction:
     dimensions: dict[str, Dimension] = {}
     for position, argument in enumerate(arguments):
@@ -104,10 +105,22 @@ def _plain_function(
     for key, scratch in enumerate(function.nests.scratch):
         shapes[Buffer("scratch", key, scratch.dtype)] = (symbolic.ceildiv(scratch.shape[0], _PADDING) * _PADDING,)
     tensors = {buffer: _public_tensor(buffer, shape, code) for buffer, shape in shapes.items()}
+    padded: dict[Buffer, Padded] = {}
+    for buffer in function.launch.buffers:
+        count, per_word = symbolic.product(shapes[buffer]), max(backend.word_bytes // buffer.dtype.itemsize, 1)
+        if count % per_word != 0:
+            room = code.emit(symbolic.ceildiv(count, per_word) * per_word)
+            words = Tensor(f"{buffer}_words", tensors[buffer].type, [None], [room], written=buffer.is_written)
+            padded[buffer] = Padded(tensors[buffer], words, code.emit(count))
+    bound = tensors | {buffer: each.words for buffer, each in padded.items()}
+    body = _host_body(function.request.name, function.launch, {**bound, **embedded}, code)
+    written = dict(zip((buffer for buffer in bound if buffer.role == "result"), body.results))
     return PlainFunction(
-        _host_body(function.request.name, function.launch, {**tensors, **embedded}, code),
+        body,
         list(dimensions.values()),
         arguments=[tensor for buffer, tensor in tensors.items() if buffer.role == "argument"],
-        allocated=[tensor for buffer, tensor in tensors.items() if buffer.is_written],
+        allocated=[tensor for buffer, tensor in bound.items() if buffer.is_written],
         conditions=[code.emit(condition.zero) for condition in function.nests.conditions],
+        results=[tensors[buffer] if buffer in padded else last for buffer, last in written.items()],
+        padded=[each._replace(words=written.get(buffer, each.words)) for buffer, each in padded.items()],
     )

@@ -165,6 +165,14 @@ class Dimension(NamedTuple):
     axis: int
 
 
+class Padded(NamedTuple):
+    """An argument or a result that may end inside a word, and the flat tensor of whole words that stands in for it."""
+
+    own: Tensor
+    words: Tensor
+    count: str  # of its own elements
+
+
 class PlainFunction(NamedTuple):
     """The function that any IREE host can call: it takes tensors, checks their shapes and returns new ones."""
 
@@ -173,6 +181,8 @@ class PlainFunction(NamedTuple):
     arguments: Sequence[Tensor]
     allocated: Sequence[Tensor]
     conditions: Sequence[str]  # values that must be 0
+    results: Sequence[Tensor]
+    padded: Sequence[Padded]
 
 
 class MlirModule(NamedTuple):
