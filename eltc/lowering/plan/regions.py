@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
@@ -19,6 +20,7 @@ from eltc.lowering.plan.loops import affine, split
 MAX_SHARING = 8  # regions in one nest
 _MAX_UNROLLED = 8  # steps of a loop whose tests are not linear, as for `y[1::3] = v`
 _MANY_TESTS = 16
+_REMEMBERED = 512  # answers, since the steps of a loop ask the same questions
 
 Edge: TypeAlias = tuple[str, Hashable]  # a loop's counter, and a place along it
 
@@ -28,10 +30,23 @@ class Region(NamedTuple):
     at: Index  # into the result, by the loops' counters
 
 
-def possible_choices(node: Node, index: Index, shapes: Sequence[Shape], extents: Mapping[str, Size]) -> list[Choice]:
+def possible_choices(
+    node: Node, index: Index, shapes: Sequence[Shape], extents: Mapping[str, Size]
+) -> Sequence[Choice]:
     """Drops the choices and tests of a join that the loop bounds decide. `shapes` are those of its operands."""
     assert node.op is not None and isinstance(node.op.geometry, Join)
-    choices, possible = node.op.geometry.choices(index, shapes, node.attrs), list[Choice]()
+    return _possible_choices(node.op.geometry, tuple(node.attrs.items()), index, tuple(shapes), tuple(extents.items()))
+
+
+@functools.lru_cache(maxsize=_REMEMBERED)
+def _possible_choices(
+    join: Join,
+    attrs: tuple[tuple[str, Hashable], ...],
+    index: Index,
+    shapes: tuple[Shape, ...],
+    loops: tuple[tuple[str, Size], ...],
+) -> Sequence[Choice]:
+    choices, possible, extents = join.choices(index, shapes, dict(attrs)), list[Choice](), dict(loops)
     for choice in choices:
         if 0 in shapes[choice.operand] or any(is_nonnegative(-test - 1, extents) for test in choice.tests):
             continue
@@ -76,10 +91,11 @@ def in_nests(regions: Sequence[Region], axis: int, length: Size) -> list[list[Re
     ]
 
 
-def edge_of(test: Size, loops: Sequence[Loop]) -> Edge | None:
+@functools.lru_cache(maxsize=_REMEMBERED)
+def edge_of(test: Size, loops: tuple[Loop, ...]) -> Edge | None:
     """Where these loops are cut to decide the test, or None if no cut does."""
     names = [name for name in symbolic.symbols(test) if name.startswith("#")]
-    if not {loop.counter for loop in loops}.issuperset(names) or not _cut(Region(tuple(loops), ()), test):
+    if not {loop.counter for loop in loops}.issuperset(names) or not _cut(Region(loops, ()), test):
         return None
     address = affine(test, loops)
     if len(names) == 1 and address.irregular == 0 and isinstance(stride := address.strides[address.axes[0]], int):
@@ -92,7 +108,8 @@ def region_count(edges: Collection[Edge]) -> int:
     return math.prod(count + 1 for count in Counter(counter for counter, _ in edges).values())
 
 
-def share_of(test: Size, loops: Sequence[Loop]) -> float:
+@functools.lru_cache(maxsize=_REMEMBERED)
+def share_of(test: Size, loops: tuple[Loop, ...]) -> float:
     """About which share of the loops' steps the test holds for."""
     if (address := affine(test, loops)).irregular != 0:
         return 0.5
@@ -112,7 +129,8 @@ def _edge(offset: Size, stride: int) -> Size:
     return offset // -stride + 1 if stride < 0 else symbolic.ceildiv(-offset, stride)
 
 
-def _cut(region: Region, test: Size) -> list[Region]:
+@functools.lru_cache(maxsize=_REMEMBERED)
+def _cut(region: Region, test: Size) -> Sequence[Region]:
     """Regions that bring the test nearer to being decided, or none."""
     loops, (_, *index) = split(list(region.loops), [test, *region.at])
     if len(loops) > len(region.loops):

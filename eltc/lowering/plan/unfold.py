@@ -75,7 +75,7 @@ class _Unfolding:
         self._steps: dict[Step, int] = {}
         self._addresses: dict[tuple[Buffer | Node | None, Size], int] = {}
         self._sources: dict[Element, Sources] = {}
-        self._choices: dict[Element, list[Choice]] = {}
+        self._choices: dict[Element, Sequence[Choice]] = {}
         self._done: dict[Element, int] = {}
         self._indexes: dict[Element, str] = {}  # the symbol for each element that is an index into a table
         self._may_stray = False  # an index that is clamped to an empty axis points outside its array
@@ -111,7 +111,7 @@ class _Unfolding:
         self._extents[name] = length = self._shapes[node.inputs[table]][axis]
         return Sources([(indexes, at), (table, replaced(entry, axis, symbolic.symbol(name, length)))])
 
-    def _possible_choices(self, geometry: Join, node: Node, index: Index) -> list[Choice]:
+    def _possible_choices(self, geometry: Join, node: Node, index: Index) -> Sequence[Choice]:
         """The choices that the loop bounds leave. Where there are several, all are read, so each is put in range."""
         shapes = self._operand_shapes(node)
         possible = possible_choices(node, index, shapes, self._extents)

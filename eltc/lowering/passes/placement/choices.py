@@ -23,6 +23,7 @@ from eltc.lowering.passes.placement.uses import PlannedNest, UseFlow, Uses, elem
 from eltc.lowering.plan.regions import Edge, region_count
 
 _SMALL_SLICE = 4  # a view that leaves out more than all but one in so many elements may be stored in place of its array
+_ABOUT_ONCE = 1.05  # the shares of a join's parts are estimates
 _PLAIN_REGIONS = 8  # count as one
 _WORTH_A_NEST = 16  # steps, for a value that is stored only since its reader is full
 
@@ -140,13 +141,17 @@ class _Placer:
 
     def _why_not_repeated(self, node: Node, uses: Uses) -> str | None:
         times = sum(uses.values()) / max(element_count(self._shapes[node]), 1)
-        is_slower = times > 1 or any(use.is_gathered for use in uses)
+        is_slower = times > _ABOUT_ONCE or any(use.is_gathered for use in uses)
         if len(uses) == 1 and not is_slower:
             return None
         for limit in (_WORTH_A_NEST, self._costs.max_copies):  # the nearest steps often settle it
             cone = self._cone(node, limit)
             if is_slower and cone.steps and self._model.gain(node, cone, uses) > 0:
-                return f"it is read {round(times, 1):g} times over" if times > 1 else "it is read at computed indexes"
+                return (
+                    f"it is read {round(times, 1):g} times over"
+                    if times > _ABOUT_ONCE
+                    else "it is read at computed indexes"
+                )
             if cone.is_whole:
                 break
         # One nest that reads a value at one index shares its steps, however many those are.

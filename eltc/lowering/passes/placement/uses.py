@@ -63,6 +63,7 @@ class Use(NamedTuple):
 Uses: TypeAlias = dict[Use, float]  # how many elements each computes
 
 
+@functools.lru_cache(maxsize=256)
 def element_count(shape: Shape) -> int:
     return symbolic.estimate(symbolic.product(shape))
 
@@ -78,22 +79,18 @@ class UseFlow:
     def __init__(self, shapes: Shapes, *, cuts_regions: bool):
         self._shapes, self._cuts_regions = shapes, cuts_regions
         self._index_values: dict[tuple[Node, Index], Size] = {}
-        self._edges: dict[tuple[PlannedNest, Size], Edge | None] = {}
 
     def is_cut(self, node: Node) -> bool:
         """Whether this is a join whose parts are computed only where they are chosen."""
         return self._cuts_regions and bool(node.op and isinstance(g := node.op.geometry, Join) and g.has_regions)
 
-    def choices(self, node: Node, use: Use) -> list[Choice]:
+    def choices(self, node: Node, use: Use) -> Sequence[Choice]:
         return possible_choices(node, use.at, [self._shapes[x] for x in node.inputs], use.nest.extents)
 
     def edges(self, nest: PlannedNest, choices: Sequence[Choice]) -> set[Edge | None]:
         """Where the nest must be cut to decide these choices. None stands for a test that no cut decides."""
         tests = [t for choice in choices for t in choice.tests if any(n[0] == "#" for n in symbolic.symbols(t))]
-        for test in tests:
-            if (nest, test) not in self._edges:
-                self._edges[nest, test] = None if nest.reduces else edge_of(test, nest.loops)
-        return {self._edges[nest, test] for test in tests}
+        return {None if nest.reduces else edge_of(test, nest.loops) for test in tests}
 
     def of_operands(self, node: Node, uses: Uses) -> Iterator[tuple[Node, Use, float]]:
         assert node.op is not None
