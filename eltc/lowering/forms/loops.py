@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -58,6 +59,7 @@ def counter(axis: int, extent: Size | None = None) -> symbolic.Expr:
     return symbolic.symbol(f"#{axis}", extent)
 
 
+@functools.lru_cache(maxsize=256)
 def counters_of(shape: Shape) -> tuple[Size, ...]:
     """The index of an element of this shape, with a counter for each axis."""
     return tuple(0 if size == 1 else counter(axis, size) for axis, size in enumerate(shape))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+from collections import Counter
 from typing import TypeAlias
 
 from eltc.base import symbolic
 from eltc.base.layout import Layout, Order
 from eltc.base.symbolic import Size
 from eltc.base.traversal import post_order
-from eltc.graph.geometry import Join
+from eltc.graph.geometry import Index, Join
 from eltc.graph.nodes import Node
 from eltc.lowering.forms.loops import counter, counters_of, is_intricate
 from eltc.lowering.forms.request import Request
@@ -43,7 +45,10 @@ class MemoryOrders:
 
     def _cheapest(self, node: Node, reads: Reads) -> Order:
         shape = self._shapes[node]
-        return cheapest_order(shape, counters_of(shape), [(x.dtype.itemsize, address) for x, address in reads])
+        weights: Counter[Size] = Counter()
+        for x, address in reads:
+            weights[address] += x.dtype.itemsize
+        return cheapest_order(shape, counters_of(shape), [(weight, address) for address, weight in weights.items()])
 
     def _in_memory(self, node: Node, order: Order | None = None) -> Reads:
         shape = self._shapes[node]
@@ -65,8 +70,7 @@ class MemoryOrders:
         for position, index in node.op.geometry.sources(counters_of(shape), shapes, node.attrs).elements[:_MAX_READS]:
             reads = self._reads[node.inputs[position]]
             if reads and index != counters_of(shapes[position]):
-                moved = {str(counter(axis)): place for axis, place in enumerate(index)}
-                reads = [(x, _unshifted(symbolic.substitute(address, moved))) for x, address in reads]
+                reads = [(x, _at(address, index)) for x, address in reads]
             found.update(dict.fromkeys(reads))
         reads = list(found)
         if len(reads) > _MAX_READS:  # those with the most axes say the most
@@ -76,5 +80,8 @@ class MemoryOrders:
         return reads
 
 
-def _unshifted(address: Size) -> Size:
-    return symbolic.polynomial(term for term in symbolic.terms(address) if term[0])
+@functools.lru_cache(maxsize=256)
+def _at(address: Size, index: Index) -> Size:
+    """The address of the element at this index, less its constant, so that the taps of a stencil count as one read."""
+    moved = symbolic.substitute(address, {str(counter(axis)): place for axis, place in enumerate(index)})
+    return symbolic.polynomial(term for term in symbolic.terms(moved) if term[0])
