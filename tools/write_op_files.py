@@ -67,7 +67,8 @@ These work under `eltc.jit` with NumPy's types and bits, or within the stated bo
 Ufuncs take `out=`, `where=` and `dtype=`, and have `.outer`, and `.reduce` where there is such a reduction. The array
 API standard's names are NumPy's aliases of the same functions. Sums have [eltc's own order](numerics.md#reductions).
 The ULP of `logaddexp` are those of the largest of 1, its result and its operands. `sinc` has the error of `sin`,
-and `i0` is within 32 ULP.
+and `i0` is within 32 ULP. Those of scipy.special that compute in float64 are within 10⁻¹² of SciPy's value.
+A keyword has NumPy's effect, or is refused.
 
 | What | Names |
 |---|---|

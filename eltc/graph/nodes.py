@@ -26,8 +26,8 @@ class Node:
     dtype: DType
     ndim: int
     label: str  # for messages: the argument's name, or the op that the user called
-    weak: bool = False  # a Python number, or computed from such numbers alone
-    number: bool = False  # known before the kernel starts: `is_python`, a NumPy scalar, or a 0-d constant
+    weak: bool = False  # a Python number, such as `float(x)`, or computed from such numbers alone
+    number: bool = False  # known before the kernel starts: one from Python, a NumPy scalar, or a 0-d constant
     constant: Any = None
     op: Op | None = None
     inputs: tuple[Node, ...] = ()

@@ -40,6 +40,7 @@ class Traits(NamedTuple):
     result_order: Literal["inherited", "free", "C"] = "inherited"
     # What it rounds, which `fast=True` or an inexact operand may move: its result, or a value before a conversion.
     rounds: Literal["nothing", "result", "operand"] = "nothing"
+    is_python_float: bool = False  # its result is weak, although a kernel computes it
     clears_sign: bool = False  # of every result, a NaN too
     any_zero_sign: bool = False  # between 0.0 and -0.0 it may give either
     on_python_bool: Callable[[Any], Any] | None = None  # converts such an operand, if all are Python numbers

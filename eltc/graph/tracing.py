@@ -278,8 +278,10 @@ def apply(name: str, *operands: Any, **attrs: Any) -> Tracer:
     ndim = op.geometry.ndim([node.ndim for node in inputs], attrs)
     if ndim > limits.MAX_RANK:
         raise ArgumentError(f"{label}: the result has {ndim} axes; the limit is {limits.MAX_RANK}")
-    number = is_python and ndim == 0 and typing.result in (dtypes.I64, dtypes.F64, dtypes.BOOL)
-    weak = number and typing.result != dtypes.BOOL
+    is_python = is_python and ndim == 0 and typing.result in (dtypes.I64, dtypes.F64, dtypes.BOOL)
+    number = is_python and all(node.number for node in inputs)
+    weak = (is_python and typing.result == dtypes.F64) or (number and typing.result == dtypes.I64)
+    weak |= op.traits.is_python_float
     return Tracer(Node(typing.result, ndim, label, weak, number, None, op, inputs, attrs, typing))
 
 

@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from eltc.base.errors import ArgumentError
+from eltc.base import dtypes
+from eltc.base.errors import ArgumentError, TraceError
 from eltc.graph.tracing import Tracer, as_tracer, is_traced
 from eltc.numpy.creation import as_element
 from eltc.numpy.joining import stack
+from eltc.numpy.known import is_known, known_value
 from eltc.numpy.memory import in_order
 from eltc.numpy.registry import array_method, check, numpy_function, register
 from eltc.numpy.reshaping import at_least
 from eltc.numpy.selections import Selection
+from eltc.ops.unary import python_float
 
 
 def _gathered_up(value: Any, dtype: Any) -> Any:
@@ -71,6 +74,24 @@ def require(a: Any, dtype: Any = None, requirements: Any = None) -> Any:
         raise ArgumentError('Cannot specify both "C" and "F" order')
     x = asarray(a, dtype, next((order for order in "CF" if order in letters), None))
     return x if all(x.flags[letter] for letter in letters & {"O", "W"}) else array(x)
+
+
+def as_float(*args: Any) -> Any:
+    """Stands in for `float`, which Python does not let a tracer answer with another."""
+    if len(args) != 1 or not isinstance(x := args[0], Tracer) or x.ndim or is_known(x):
+        return float(*args)
+    return x * 1.0 if x.node.is_python else python_float(x)
+
+
+@array_method("item")
+def item(a: Any) -> Any:
+    if (value := known_value(a)) is not None:
+        return np.asarray(value).item()
+    if not dtypes.is_float(a.dtype):
+        raise TraceError(f".item: inside a kernel it gives only a float, but this is {a.dtype}; keep it an array")
+    if any(length != 1 for length in a.shape):
+        raise ArgumentError("item: can only convert an array of size 1 to a Python scalar")
+    return as_float(a[(0,) * a.ndim])
 
 
 def as_scalar_type(value: Any, dtype: Any) -> Any:

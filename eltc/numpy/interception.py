@@ -75,7 +75,8 @@ class Interception:
         shape = args[0] if args else kwargs.get("shape")
         if _is_huge(name, shape, args):  # the kernel computes it, or names its limit, where NumPy would fill the memory
             return FUNCTIONS[name](*args, **kwargs)
-        if name in _BLANK and _comes_from_a_shape(shape) and self.new_arrays is not NewArrays.OF_TRACED_VALUES:
+        is_of_a_shape = name in _BLANK and _comes_from_a_shape(shape) and _has_a_kernels_type(name, args, kwargs)
+        if is_of_a_shape and self.new_arrays is not NewArrays.OF_TRACED_VALUES:
             self.has_traced_new_arrays = True
             return FUNCTIONS[name](*args, **kwargs)
         array = make(*args, **kwargs)
@@ -95,6 +96,11 @@ def _is_huge(name: str, shape: Any, args: Sequence[Any]) -> bool:
     lengths = shape if isinstance(shape, tuple | list) else [shape]
     are_ints = name in _BLANK and all(isinstance(n, int | np.integer) for n in lengths)
     return are_ints and math.prod(map(int, lengths)) > _MAX_CONSTANT
+
+
+def _has_a_kernels_type(name: str, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+    given = [*args[2 if name == "full" else 1 :], kwargs.get("dtype")]
+    return np.dtype(given[0]) in dtypes.ALL
 
 
 def _comes_from_a_shape(shape: Any) -> bool:
@@ -179,11 +185,12 @@ def call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 @functools.lru_cache(1024)
-def _callees(code: types.CodeType) -> frozenset[int]:
-    """The offsets of the instructions whose text starts where that of a call does."""
+def _attributes(code: types.CodeType) -> dict[tuple[int, str], bool]:
+    """For each instruction that reads an attribute, by its offset and the name: whether that is called on the spot."""
     starts = [(step, step.positions and step.positions[::2]) for step in dis.get_instructions(code)]
     calls = {start for step, start in starts if step.opname.startswith("CALL") and start and None not in start}
-    return frozenset(step.offset for step, start in starts if start in calls)
+    reads = ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")
+    return {(step.offset, step.argval): start in calls for step, start in starts if step.opname in reads}
 
 
 def _is_in_traced_code(frame: types.FrameType) -> bool:
@@ -197,8 +204,11 @@ class _Intercepted(types.ModuleType):
     def __getattribute__(self, name: str) -> Any:
         value = super().__getattribute__(name)
         if state.active and (name in FUNCTIONS or name in _NEW or is_scalar_type(value)):
-            frame = sys._getframe(1)
-            if _is_in_traced_code(frame) and (name in _ALWAYS or frame.f_lasti in _callees(frame.f_code)):
+            if is_eltcs(frame := sys._getframe(1)):
+                return value
+            # It is None where C code asks, which would take a tracer for an array's memory.
+            is_called = _attributes(frame.f_code).get((frame.f_lasti, name))
+            if is_called is not None and (is_called or name in _ALWAYS) and _is_in_traced_code(frame):
                 if is_scalar_type(value):
                     return ScalarType(value)
                 return value if isinstance(value, np.ufunc) else function_stand_in(value)

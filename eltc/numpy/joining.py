@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from eltc.base import dtypes
-from eltc.base.errors import DTypeError, ShapeError, TraceError
+from eltc.base.errors import ArgumentError, DTypeError, ShapeError, TraceError
 from eltc.graph.lengths import NamedLength
-from eltc.graph.tracing import Tracer, as_tracer
+from eltc.graph.tracing import FUNCTIONS, Tracer, as_tracer
 from eltc.numpy.creation import counting
 from eltc.numpy.known import known_value
 from eltc.numpy.registry import filling_out, function_and_method, is_sequence, numpy_function, register
@@ -90,13 +91,24 @@ def tile(A: Any, reps: Any) -> Any:
 
 
 @numpy_function
+def resize(a: Any, new_shape: Any) -> Any:
+    shape = list(new_shape) if is_sequence(new_shape) else [new_shape]
+    if any(length < 0 for length in shape):
+        raise ArgumentError("resize: all elements of `new_shape` must be non-negative")
+    if not a.size:
+        return FUNCTIONS["zeros"](shape, a.dtype)
+    count = math.prod(shape)
+    return Tracer(tile(a.ravel(), -(-count // a.size))[:count].reshape(shape).node)
+
+
+@numpy_function
 def roll(a: Any, shift: Any, axis: Any = None) -> Any:
     shifts, axes = (list(each) if is_sequence(each) else [each] for each in (shift, axis))
     count = len(axes) if len(shifts) == 1 else len(shifts)
     if not {len(shifts), len(axes)} <= {1, count}:
         raise ShapeError("roll: 'shift' and 'axis' should be scalars or 1D sequences of one length")
     rolled, totals = a.ravel() if axis is None else a, dict[int, Any]()
-    for each, by in zip(axes * (count // len(axes)), shifts * (count // len(shifts))):
+    for each, by in zip(*(given * count if len(given) == 1 else given for given in (axes, shifts))):
         each = normalize_axis("roll", each or 0, rolled.ndim)
         totals[each] = totals[each] + by if each in totals else by
     for each, by in totals.items():

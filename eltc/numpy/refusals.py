@@ -20,7 +20,7 @@ REFUSED = {
     f"the length of its result depends on the values. {_OUTSIDE}": "argwhere trim_zeros",
     f"it scatters. {_OUTSIDE}": "at place put bincount histogram",
     "a kernel has no values for Python while it is traced. Return the array, and convert it outside.": (
-        "item tolist tobytes"
+        "tolist tobytes"
     ),
     "eltc has no dates and times. View them as int64.": "isnat",
 }

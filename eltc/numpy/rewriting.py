@@ -1,4 +1,4 @@
-"""Reaches what no stand-in can: `table[i]` on a real array, and a call such as `dtype(x)` of something kept earlier.
+"""Reaches what no stand-in can: `table[i]` on a real array, `float(x)`, and a call of something kept earlier.
 
 Where a trace fails at such a place, the functions of that module are compiled again from their source, with each
 `a[key]` as `hooks.subscripted(a)[key]` and each `f(...)` as `hooks.called(f)(...)`. They run that code while the
@@ -23,6 +23,7 @@ import numpy as np
 from eltc.base.process import no_fork
 from eltc.graph.tracing import as_tracer, is_traced
 from eltc.numpy import interception
+from eltc.numpy.conversion import as_float
 from eltc.numpy.known import is_known
 from eltc.numpy.registry import writable
 
@@ -47,6 +48,10 @@ class _Hooks:
 
     @staticmethod
     def called(value: Any) -> Any:
+        if value is float:
+            return as_float
+        if value is map:
+            return lambda function, *iterables, **options: map(_Hooks.called(function), *iterables, **options)
         if interception.is_scalar_type(value):
             return interception.ScalarType(value)
         if isinstance(getattr(value, "__self__", value) if type(value) is types.BuiltinMethodType else value, np.ufunc):

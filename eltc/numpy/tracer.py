@@ -24,11 +24,15 @@ from eltc.numpy.registry import FUNCTIONS, METHODS, WritesToConstant, as_from_nu
 _MAKE_IT_STATIC = "a number that is passed to a kernel has no value while it is traced, unless jit(static=...) names it"
 
 
+def _current_instruction() -> str:
+    """That of the code outside eltc that has led here."""
+    frame = next(frame for frame, _ in traceback.walk_stack(sys._getframe()) if not is_eltcs(frame))
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]]
+
+
 def _needs_values(why: str) -> NeedsValues:
     """The error for a hook that NumPy's or Python's own code has called."""
-    frame = next(frame for frame, _ in traceback.walk_stack(sys._getframe()) if not is_eltcs(frame))
-    is_stored = dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("STORE_SUBSCR", "STORE_SLICE")
-    return WritesToConstant() if is_stored else NeedsValues(why)
+    return WritesToConstant() if _current_instruction() in ("STORE_SUBSCR", "STORE_SLICE") else NeedsValues(why)
 
 
 def _as_number(x: Tracer, convert: Any) -> Any:
@@ -40,7 +44,7 @@ def _as_number(x: Tracer, convert: Any) -> Any:
         )
     raise _needs_values(
         "Python needs a number here, but an array's values are not known while a kernel is traced; keep it an array, "
-        "with np.sin(x) in place of `math`, and x.astype(float) in place of float(x)"
+        "with np.sin(x) in place of `math`, and x.astype(int) in place of int(x)"
     )
 
 
@@ -170,6 +174,8 @@ class _ArrayInterface(Tracer):
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
             return functools.partial(METHODS[name], self)
+        if name == "__array_interface__" and _current_instruction() == "LOAD_ATTR":  # and not NumPy's own probe
+            refuse("Code that uses an array's memory, such as as_strided,", name)
         if not name.startswith("_"):
             if callable(method := getattr(np.ndarray, name, None)):  # refused only when called, so hasattr finds it
                 return lambda *args, **kwargs: on_known_values(

@@ -168,3 +168,15 @@ def astype(x: Any, dtype: Any, *, saturate: bool = False) -> Any:
     With `saturate=True`, values beyond a float8 type become its largest, as in ONNX's Cast.
     """
     return apply("astype", x, dtype=dtype, saturate=True if saturate else None)
+
+
+@operation(
+    FAMILY,
+    Rule((), lambda types, attrs: Typing((dtypes.F64,), dtypes.F64)),
+    lower=lambda x: x,
+    reference=lambda x: x,
+    traits=Traits(public=False, is_python_float=True),
+)
+def python_float(x: Any) -> Any:
+    """`float(x)`, for an x without axes. It takes the type of the arrays that it meets, as Python's own does."""
+    return apply("python_float", x)

@@ -81,6 +81,8 @@ def test_each_keyword_has_numpys_effect_or_is_refused(name):
     for keyword, value in ((each, value) for each in sorted(keywords) for value in KEYWORDS[each]):
 
         def function(x, keyword=keyword, value=value):
+            if keyword == "where" and "clip" in name:  # without out=, the other elements have any value
+                return call(name, x, where=value, out=x * 2)
             if keyword != "out":
                 return call(name, x, **{keyword: value})
             out = np.array(call(name, x.copy()))

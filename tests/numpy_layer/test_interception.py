@@ -40,6 +40,10 @@ def filled(x):
     z += x
     return y, z
 
+def stretched(x):
+    low, high = map(float, (x.min(), x.max()))
+    return (x - low) / (high - low) if high != low else x, x * float(x[1]) ** 2 + x.sum().item()
+
 def with_a_table_of_its_own(x):
     weights = np.ones(len(x))
     np.add.at(weights, [0, 0, 2], 1)
@@ -62,6 +66,10 @@ def test_an_installed_function(library, name):
     code = function.__code__
     assert_same(eltc.jit(lambda x: function(x)).reference(X), function(X))
     assert function.__code__ is code and type(np) is types.ModuleType
+
+
+def test_a_float_from_an_array_is_weak(library, target):
+    assert_same(eltc.jit(library.stretched)(X, target=target), library.stretched(X))
 
 
 def test_a_conversion_runs_the_function_once(library):
@@ -87,6 +95,15 @@ def test_another_thread_gets_numpys_own_functions():
 
     eltc.jit(traced).reference(X)
     assert seen == [True, True]
+
+
+def test_c_code_gets_numpys_own_functions():
+    """A generator makes its result with np.empty, and then writes to its memory."""
+
+    def noisy(x):
+        return x + np.random.default_rng(0).normal(size=x.shape)
+
+    assert_same(eltc.jit(noisy).reference(X), noisy(X))
 
 
 def test_probes_get_an_answer():
@@ -132,12 +149,12 @@ def test_a_write_reaches_the_operand_where_numpys_does(take):
 
 @pytest.mark.parametrize(
     "refused",
-    [np.sort, float, lambda x: x.astype(complex), lambda x: x.tolist(), lambda x: {x[0]: 1}, lambda x: x[x > 0][0]],
+    [np.sort, int, lambda x: x.astype(complex), lambda x: x.tolist(), lambda x: {x[0]: 1}, lambda x: x[x > 0][0]],
 )
 def test_a_refusal_that_the_function_swallows_is_raised(refused):
     def careful(x):
         try:
-            return x * (refused(x[:1] if refused is float else x) is not None)
+            return x * (refused(x[0] if refused is int else x) is not None)
         except Exception:
             return -x
 
@@ -166,6 +183,7 @@ def writes_outside(x):
     [
         (writes_outside, eltc.TraceError, "cannot write to an array from outside"),
         (lambda x: np.isin(x, x, kind="sort", size=1), eltc.TraceError, "unexpected keyword argument 'size'"),
+        (lambda x: np.lib.stride_tricks.as_strided(x), eltc.TraceError, "uses an array's memory"),
         (lambda x: x.sum(x.argmax()), eltc.TraceError, r"the axis chooses the code.*static="),
         (lambda x: np.arange(2**31) * x[0], eltc.ShapeError, "the limit is 2147483647"),
         (lambda x: np.broadcast_to(x[0], 2**50) + 1, eltc.ShapeError, "the limit is 1,099,511,627,776"),

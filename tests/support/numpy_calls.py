@@ -56,6 +56,7 @@ _ARGUMENTS = {
     "put_along_axis": _with(CODES, 8, 0),
     "putmask": lambda x: (x, x > 1, 8),
     "reshape": _with((2, 6)),
+    "resize": _with((5, 3)),
     "searchsorted": lambda x: (abs(x[0, :3]), x),
     "select": lambda x: ([x < 0, x > 3], [x, -x]),
     "squeeze": lambda x: (x[None],),
@@ -64,7 +65,12 @@ _ARGUMENTS = {
     "vecmat": lambda x: (ROW[:3], x),
     "where": lambda x: (x > 1, x, 0),
 }
-_METHOD_ARGUMENTS = {"fill": _with(2.5), "to_device": _with("cpu"), "clip": lambda x: (x, 0)}
+_METHOD_ARGUMENTS = {
+    "item": lambda x: (x[:1, 0] * 1.5,),
+    "fill": _with(2.5),
+    "to_device": _with("cpu"),
+    "clip": lambda x: (x, 0),
+}
 # Their results have lengths that depend on the values, so they are used as an index.
 _POSITIONS = ("nonzero", "flatnonzero")
 
