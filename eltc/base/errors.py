@@ -38,9 +38,12 @@ class DTypeError(Error, TypeError):
 class TraceError(Error):
     """A function did something that a kernel cannot express."""
 
+    _may_be_caught = False  # by the traced function, since NumPy raises its like
+
     def __init__(self, *args: object):
         super().__init__(*args)
-        as_refusal(self)
+        if not self._may_be_caught:
+            as_refusal(self)
 
 
 class NeedsValues(TraceError):
@@ -151,6 +154,10 @@ def at_the_users_line() -> Iterator[None]:
 
 def is_eltcs(frame: FrameType) -> bool:
     return _package(frame) == "eltc"
+
+
+def is_numpys(frame: FrameType) -> bool:
+    return _package(frame) == "numpy"
 
 
 def _is_users(frame: FrameType) -> bool:

@@ -226,7 +226,8 @@ def as_tracer(value: Any, where: str = "a constant") -> Tracer:
     array = as_array(value, where)
     snapshot = np.array(array, dtypes.canonical(array.dtype, where), order="C")
     snapshot.flags.writeable = False
-    return Tracer(Node(snapshot.dtype, array.ndim, "a constant", number=array.ndim == 0, constant=snapshot))
+    attrs = {} if array.flags.c_contiguous else {"strides": array.strides}  # which NumPy's results would follow
+    return Tracer(Node(snapshot.dtype, array.ndim, "a constant", number=not array.ndim, constant=snapshot, attrs=attrs))
 
 
 def _operand(value: Any, where: str) -> Node:

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 
 from eltc.base import dtypes
-from eltc.base.errors import is_eltcs
+from eltc.base.errors import is_eltcs, is_numpys
 from eltc.base.process import no_fork
 from eltc.graph.lengths import Length
 from eltc.graph.tracing import Tracer, as_tracer, is_traced, state
@@ -118,7 +118,8 @@ def function_stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
         if not state.active or (current := _current.get()) is None:
             return function(*args, **kwargs)
         if not is_traced(given := [*args, *kwargs.values()]):
-            return current.new_array(name, function, args, kwargs) if name in _NEW else function(*args, **kwargs)
+            is_the_functions = name in _NEW and not is_numpys(sys._getframe(1))
+            return current.new_array(name, function, args, kwargs) if is_the_functions else function(*args, **kwargs)
         if name not in FUNCTIONS or (name not in _CONVERSIONS and any(map(_has_its_own_hook, given))):
             return function(*args, **kwargs)
         for x in itertools.chain(given, *(each for each in given if type(each) in (list, tuple))):
@@ -181,7 +182,10 @@ def call_method(array: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
     """Calls a method of a constant, such as `table.take(i)`."""
     if name in METHODS and is_traced([*args, *kwargs.values()]):
         return METHODS[name](writable(array) if name == "fill" else as_tracer(array), *args, **kwargs)
-    return getattr(np.ndarray, name)(array, *args, **kwargs)
+    method = functools.partial(getattr(np.ndarray, name), array)
+    if name == "copy" and state.active and (current := _current.get()) is not None:
+        return current.new_array(name, method, args, kwargs)
+    return method(*args, **kwargs)
 
 
 @functools.lru_cache(1024)

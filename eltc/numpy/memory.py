@@ -88,9 +88,9 @@ def _is_in_c_order(result: Node) -> bool:
 def _keeps_c_order(node: Node) -> bool:
     if node.op is not None:  # not a transpose, nor a table's rows, which NumPy stores index by index
         return node.op.traits.result_order != "free" and not (node.attrs.get("aligned") is False and node.attrs["axis"])
-    if not node.is_argument:
+    if not node.is_argument and not node.attrs:
         return True
-    if (strides := _given_strides(node)) is None:
+    if (strides := _given_strides(node) if node.is_argument else node.attrs["strides"]) is None:
         return False
     steps = [abs(step) for step, size in zip(strides, shape_of(Tracer(node))) if step and size != 1]
     return steps == sorted(steps, reverse=True)

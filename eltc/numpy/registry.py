@@ -28,7 +28,10 @@ class WritesToConstant(NeedsValues):
     """A traced value is stored in an array that is not traced."""
 
     def __init__(self, *args: object):
-        message = "a kernel cannot write to an array from outside it; pass it as an argument, with jit(inplace=True)"
+        message = (
+            "a kernel cannot write to an array from outside it, nor to one that is computed from such arrays alone; "
+            "write to np.array(...) of it, or pass it as an argument, with jit(inplace=True)"
+        )
         super().__init__(*args or [message])
 
 

@@ -142,10 +142,11 @@ class Selection(_OfUnknownLength):
         if isinstance(value, Selection):
             is_alike = value._trailing == self._trailing and _are_equal(value._mask.node, self._mask.node)
             return value._whole if is_alike else None
-        x = as_tracer(value)
-        if x.ndim > self._trailing and x.ndim <= self.ndim and all(n == 1 for n in x.shape[: x.ndim - self._trailing]):
-            return index(x, (0,) * (x.ndim - self._trailing))
-        return value if x.ndim <= self._trailing else None
+        if (x := as_tracer(value)).ndim <= self._trailing:
+            return value
+        if x.ndim > self.ndim or x.shape[-1 - self._trailing] != 1:
+            return None
+        return index(x, (..., 0, *[None] * self._mask.ndim, *[slice(None)] * self._trailing))
 
     def store(self, value: Any) -> bool:
         """Writes under the mask. False if `value` does not fit."""
@@ -190,6 +191,8 @@ class Selection(_OfUnknownLength):
         name = name_of(function)
         if name in ("shape", "ndim", "size") and len(args) == 1 and not kwargs:
             return getattr(self, name)
+        if name == "count_nonzero" or (name == "average" and len(args) == 1 and "weights" not in kwargs):
+            return np.mean(self, **kwargs) if name == "average" else np.sum(self != 0, *args[1:], **kwargs)
         if name in _REDUCTIONS | _EXTREMES and args[0] is self and not {"out", "where", "mean"} & set(kwargs):
             return self._reduced(name, *args[1:], **kwargs)
         if name in _ELEMENTWISE and not {"out", "shape", "copy"} & set(kwargs) and (name, len(args)) != ("where", 1):
@@ -224,10 +227,11 @@ class Selection(_OfUnknownLength):
             return None
         gap = items.index(...) if ... in items else len(items)
         items[gap : gap + 1] = [slice(None)] * (self.ndim - sum(item is not None and item is not ... for item in items))
-        if self._axis or items[0] != slice(None):
+        if items[: self._axis + 1] != [slice(None)] * (self._axis + 1):
             return None
-        part = self._whole[*[slice(None)] * self._mask.ndim, *items[1:]]
-        return Selection(part, self._mask, part.ndim - self._mask.ndim, is_view=True)
+        covered = self._axis + self._mask.ndim
+        part = self._whole[*[slice(None)] * covered, *items[self._axis + 1 :]]
+        return Selection(part, self._mask, part.ndim - covered, is_view=True)
 
     def __getitem__(self, key: Any) -> Any:
         is_inner_mask = isinstance(key, Selection) and key.dtype == bool and key.ndim == self.ndim == 1

@@ -49,7 +49,14 @@ def _is_one_mask(items: Sequence[Any]) -> bool:
 
 
 def read(x: Tracer, key: Any) -> Any:
-    items = keys.items_of(key)
+    result = _read(x, keys.items_of(key))
+    given = key if isinstance(key, tuple) else [key]
+    # An index array gives a copy, even if it has no axes and so selects as an int does.
+    has_array = any(isinstance(item, np.ndarray) or (isinstance(item, Tracer) and item.cell.is_array) for item in given)
+    return Tracer(result.node) if has_array and isinstance(result, Tracer) else result
+
+
+def _read(x: Tracer, items: Sequence[Any]) -> Any:
     if (kind := _kind(items)) == "mask":
         return _masked(x, items).copy() if _is_one_mask(items) else keys.gathered(x, _with_positions_for_masks(items))
     if kind == "arrays":
@@ -57,8 +64,7 @@ def read(x: Tracer, key: Any) -> Any:
     is_scalar = len(items) == x.ndim and all(map(keys.is_advanced, items))
     if kind == "positions":
         part = positions.read(x, items)
-        is_copy = any(isinstance(item, Tracer) and item.cell.is_array for item in items)  # an array without axes
-        return Tracer(part.node) if is_scalar or is_copy else part
+        return Tracer(part.node) if is_scalar else part
     if is_scalar:
         return index(x, tuple(items))
     plain = with_slices(plain_key(tuple(items), x.ndim))
@@ -90,7 +96,8 @@ def _masked(x: Tracer, items: Sequence[Any]) -> Selection:
     place = next(i for i, item in enumerate(items) if keys.is_mask(item))
     before, mask, after = items[:place], items[place], items[place + 1 :]
     is_whole = all(isinstance(item, slice) and item == WHOLE for item in (*before, *after))
-    part: Any = x if is_whole else read(x, (*before, *[WHOLE] * mask.ndim, *after, ...))
+    part: Any = x if is_whole and mask.ndim else _read(x, (*before, *([WHOLE] * mask.ndim or [None]), *after, ...))
+    mask = mask if mask.ndim else index(mask, None)  # one without axes adds an axis, of one element or none
     trailing = sum(item is None or isinstance(item, slice) for item in after)
     own = range(part.ndim - trailing - mask.ndim, part.ndim - trailing)
     lengths = [part.shape[axis] for axis in own]

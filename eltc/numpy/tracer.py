@@ -14,7 +14,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from eltc.base.errors import DTypeError, NeedsValues, TraceError, as_refusal, is_eltcs
+from eltc.base import dtypes
+from eltc.base.errors import DTypeError, NeedsValues, TraceError, as_refusal, is_eltcs, is_numpys
 from eltc.graph.tracing import Tracer, shape_of, state
 from eltc.numpy import conversion, memory, subscripts, ufunc_calls
 from eltc.numpy.known import known_value, on_known_values
@@ -35,9 +36,19 @@ def _needs_values(why: str) -> NeedsValues:
     return WritesToConstant() if _current_instruction() in ("STORE_SUBSCR", "STORE_SLICE") else NeedsValues(why)
 
 
+class _NotANumber(TraceError, TypeError):
+    """NumPy's own error, by which code tells an array from a number."""
+
+    _may_be_caught = True
+
+
 def _as_number(x: Tracer, convert: Any) -> Any:
     if (value := known_value(x)) is not None:
         return convert(value)
+    if any(isinstance(size, int) and size != 1 for size in shape_of(x)):
+        raise _NotANumber("Python needs one number here, but this is an array; write np.sin(x) in place of `math`")
+    if convert is operator.index and dtypes.is_float(x.dtype):
+        raise _NotANumber(f"a {x.dtype} cannot be interpreted as an integer")
     if x.cell.node.number:
         raise _needs_values(
             f"Python needs a number here, but {_MAKE_IT_STATIC}; in place of `math`, np.sin and its kin work"
@@ -134,7 +145,7 @@ class _ArrayInterface(Tracer):
         return _as_number(self, math.trunc) if known_value(self) is not None else self._refuse_type("truncated")
 
     def __hash__(self) -> int:
-        if self.cell.is_array:
+        if self.cell.is_array or is_numpys(sys._getframe(1)):  # which then does without its cache, as np.finfo does
             raise TypeError("unhashable type: 'numpy.ndarray'")
         return hash(value) if (value := known_value(self)) is not None else self._refuse_type("hashed")
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
 
 from eltc.base import dtypes
 from eltc.base.errors import ShapeError
-from eltc.graph.tracing import Tracer
+from eltc.graph.tracing import Tracer, as_tracer
 from eltc.numpy.creation import counting
 from eltc.numpy.memory import read_only, view_of
-from eltc.numpy.registry import filling_out, function_and_method, numpy_function
+from eltc.numpy.padding import pad
+from eltc.numpy.registry import filling_out, function_and_method, numpy_function, writable
 from eltc.ops import layout, reductions, shapes
 from eltc.ops.indexing import index
 from eltc.ops.ternary import where
@@ -49,6 +51,24 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Any:
         return index(flat, (..., slice(first, first + count * (columns + 1), columns + 1)))
 
     return view_of(a, "diagonal", take, read_only("diagonal"), lambda array: np.diagonal(array, offset, axis1, axis2))
+
+
+@numpy_function
+def diag(v: Any, k: int = 0) -> Any:
+    if (x := as_tracer(v)).ndim == 2:
+        return diagonal(x, k)
+    if x.ndim != 1:
+        raise ShapeError("diag: Input must be 1- or 2-d.")
+    rows = pad(x, (max(-k, 0), max(k, 0)))
+    return where(_offsets(rows) == k, rows[:, None], x.dtype.type(0))
+
+
+@numpy_function
+def fill_diagonal(array: Any, /, val: Any) -> None:
+    if (x := writable(array)).ndim < 2:
+        raise ShapeError("fill_diagonal: array must be at least 2-d")
+    places = np.arange(min(map(operator.index, x.shape)))
+    x[(places,) * x.ndim] = val
 
 
 @filling_out(method=True)

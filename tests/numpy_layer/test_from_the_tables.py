@@ -21,6 +21,7 @@ REFUSED = {
     *(
         "array ndmax",
         "clip order",
+        "fill_diagonal wrap",
         "einsum order",
         "einsum casting",
         "gradient edge_order",

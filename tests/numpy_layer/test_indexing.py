@@ -123,6 +123,8 @@ def at_positions(table, at):
     cache[:at] *= 3
     window = cache[at - 1 : at + 1, at]
     cache[at, -1] = 5
+    cache[:, at:] -= table[:, :1]
+    cache[table[0, 1] > 0] *= 2
     return cache, window, table[at : at + 3 : 2], np.roll(table, at, 0), np.roll(table, at * 5), table[at:].sum()
 
 

@@ -38,7 +38,10 @@ def filled(x):
     y[:3] = x
     z = np.array([1.0, 2.0, 3.0])
     z += x
-    return y, z
+    table, columns = TABLE.copy(), np.empty((2, 3), order="F")
+    table[0] = columns[...] = x[1]
+    columns.reshape(-1)[0] = 0
+    return y, z, table, columns
 
 def stretched(x):
     low, high = map(float, (x.min(), x.max()))
@@ -134,6 +137,7 @@ def test_probes_get_an_answer():
         lambda y: y.astype("f4", order="F", copy=False),
         lambda y: np.einsum("ij->ji", y),
         lambda y: +y,
+        lambda y: y[np.array(1)],
     ],
 )
 def test_a_write_reaches_the_operand_where_numpys_does(take):
@@ -168,9 +172,18 @@ def test_an_error_that_numpy_raises_too_may_be_caught():
         try:
             return x.reshape(2, -1)
         except ValueError:
-            return np.asarray(x, dtype=float) * 2
+            try:
+                return x * float(x)
+            except TypeError:
+                return np.asarray(x, dtype=float) * np.finfo(x[0]).eps
 
     assert_same(eltc.jit(careful).reference(X), careful(X))
+
+
+def writes_through_an_unknown_layout(x):
+    y = x + np.ones((2, 3), order="F")
+    y.reshape(-1)[0] = 0
+    return y
 
 
 def writes_outside(x):
@@ -184,6 +197,7 @@ def writes_outside(x):
         (writes_outside, eltc.TraceError, "cannot write to an array from outside"),
         (lambda x: np.isin(x, x, kind="sort", size=1), eltc.TraceError, "unexpected keyword argument 'size'"),
         (lambda x: np.lib.stride_tricks.as_strided(x), eltc.TraceError, "uses an array's memory"),
+        (writes_through_an_unknown_layout, eltc.TraceError, "may share memory"),
         (lambda x: x.sum(x.argmax()), eltc.TraceError, r"the axis chooses the code.*static="),
         (lambda x: np.arange(2**31) * x[0], eltc.ShapeError, "the limit is 2147483647"),
         (lambda x: np.broadcast_to(x[0], 2**50) + 1, eltc.ShapeError, "the limit is 1,099,511,627,776"),
