@@ -52,7 +52,7 @@ def _is_power_of_two(x: Value) -> bool:
 
 
 def _moderate(x: Value) -> float:
-    """A divisor must be within this factor of 1, and a dividend above its inverse squared, for an exact remainder."""
+    """A divisor must be within this factor of 1, and a dividend within its square, for an exact remainder."""
     return 2.0 ** (np.finfo(x.dtype).maxexp // 4)
 
 
@@ -77,8 +77,7 @@ def _for_a_code(x: Value, divisor: Value) -> Value:
 
 
 def _corrected(x: Value, divisor: Value) -> Value:
-    """It is NaN if the divisor is not moderate."""
-    reciprocal = select(_is_moderate(divisor), 1 / divisor, math.nan)
+    reciprocal = 1 / divisor
     estimate = x * reciprocal
     return fma(-fma(estimate, divisor, -x), reciprocal, estimate)
 
@@ -90,10 +89,9 @@ def _guarded(x: Value, divisor: Value, ranges: Ranges) -> Value:
     else:  # a zero keeps its sign only if the divisor is positive
         sign = bits(divisor) & bits(const(-0.0, x.dtype))
         fast = _corrected(bitcast(bits(x) ^ sign, x.dtype), fabs(divisor))
+    size, (least, largest) = bits(x if ranges[x].low >= 0 else fabs(x)), dtypes.integer_range(bits(x).dtype)
+    tiny, huge = (const(_moderate(x) ** power, x.dtype).immediate for power in (-2, 2))
     # Adding the largest integer makes the least of a size just above 0, and the largest of 0 itself.
-    least, largest = dtypes.integer_range(bits(x).dtype)
-    size = bits(x if ranges[x].low >= 0 else fabs(x)) + largest
-    tiny = const(least + const(_moderate(x) ** -2, x.dtype).immediate, size.dtype)
-    if magnitude(ranges[x]).high <= _moderate(x) ** 2:  # nothing overflows
-        return speculate(fast, size <= select(_is_moderate(divisor), tiny, largest), x / divisor)
-    return speculate(fast, (size <= tiny) | ~(fabs(fast) < math.inf), x / divisor)
+    doubt = size + largest <= select(_is_moderate(divisor), least + tiny, const(largest, size.dtype))
+    may_overflow = magnitude(ranges[x]).high >= _moderate(x) ** 2
+    return speculate(fast, doubt | (size >= huge) if may_overflow else doubt, x / divisor)

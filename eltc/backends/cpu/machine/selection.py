@@ -60,15 +60,24 @@ def select_instructions(roots: Sequence[Value], unit: VectorUnit, lanes: int, sp
             inner, order = inner.args[0], tuple(inner.items[lane] for lane in order)
         return inner if order == in_order else vectors.shuffle(order, inner)
 
+    def in_any_lane(condition: Value) -> Value:
+        """To find any lane beyond a limit, only the least or the largest of several registers needs a comparison."""
+        if condition.primitive == "or":
+            return condition.with_args(tuple(map(in_any_lane, condition.args)))
+        if condition.primitive != "le" or (dtype := condition.args[0].dtype) not in (I16, I32):
+            return condition
+        each = unit.lanes // dtype.itemsize
+        if lanes % each or lanes == each or not any(arg in same_in_all_lanes for arg in condition.args):
+            return condition
+
+        def folded(x: Value, by: str) -> Value:
+            registers = vectors.split(x, each if x in same_in_all_lanes else lanes, each)
+            return functools.reduce(functools.partial(vectors.intrinsic, by, dtype, each), registers)
+
+        return vectors.any_at_most(*map(folded, condition.args, ("smin", "smax")))
+
     def on_one_register(x: Value) -> Value:
-        """A branch for any lane that is at most a limit needs to compare only the least of several registers."""
-        if x.primitive != "branch" or x.name != "all lanes" or x.args[0].primitive != "le":
-            return x
-        (values, limit), each = x.args[0].args, unit.lanes // x.args[0].args[0].dtype.itemsize
-        if values.dtype not in (I16, I32) or limit not in same_in_all_lanes or lanes % each or lanes == each:
-            return x
-        smaller = functools.partial(vectors.intrinsic, "smin", values.dtype, each)
-        least = functools.reduce(smaller, vectors.split(values, lanes, each))
-        return x.with_args((vectors.any_at_most(least, vectors.shuffle(range(each), limit)), *x.args[1:]))
+        is_for_all_lanes = x.primitive == "branch" and x.name == "all lanes"
+        return x.with_args((in_any_lane(x.args[0]), *x.args[1:])) if is_for_all_lanes else x
 
     return rewrite(roots, rule, on_one_register) if unit.has_byte_primitives else rewrite(roots, rule)
