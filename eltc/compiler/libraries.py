@@ -59,7 +59,7 @@ def _batches(module: MlirModule, most: int) -> Iterator[list[int]]:
     """Shares executables out among as many compilers as are worth starting. Those of a batch need the same passes."""
     for is_generic in (False, True):
         sizes = {
-            number: len(repr(code))
+            number: len(repr(code)) if most > 1 else 1
             for number, code in enumerate(module.executables)
             if isinstance(code, GenericCode) == is_generic
         }

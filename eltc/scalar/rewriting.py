@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TypeAlias
 
@@ -13,7 +14,7 @@ RewriteRule: TypeAlias = Callable[[Value], Value]  # gives the value itself wher
 
 def all_values(roots: Sequence[Value]) -> list[Value]:
     """`roots` and all that they are computed from, each after its arguments."""
-    return post_order(roots, lambda x: x.args)
+    return post_order(roots, operator.attrgetter("args"))
 
 
 def rewrite(roots: Sequence[Value], *rules: RewriteRule) -> list[Value]:
@@ -22,10 +23,10 @@ def rewrite(roots: Sequence[Value], *rules: RewriteRule) -> list[Value]:
         done: dict[Value, Value] = {}
         alike: dict[Hashable, Value] = {}
         for value in all_values(roots):
-            args = tuple(done[x] for x in value.args)
+            args = tuple(map(done.__getitem__, value.args))
             key = value.primitive, args, value.dtype, value.immediate, value.name, value.rounding, value.items
             if key not in alike:
-                alike[key] = rule(value.with_args(args) if args else value)
+                alike[key] = rule(value if args == value.args else value.with_args(args))
             done[value] = alike[key]
         roots = [done[root] for root in roots]
     return list(roots)
@@ -35,7 +36,8 @@ def replace(roots: Sequence[Value], chosen: Collection[Value], rule: RewriteRule
     """Applies a rule to just these values."""
     done: dict[Value, Value] = {}
     for value in all_values(roots):
-        new = value.with_args(tuple(done[x] for x in value.args)) if value.args else value
+        args = tuple(map(done.__getitem__, value.args))
+        new = value if args == value.args else value.with_args(args)
         done[value] = rule(new) if value in chosen else new
     return [done[root] for root in roots]
 

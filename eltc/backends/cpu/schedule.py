@@ -39,6 +39,7 @@ class Tiled(NamedTuple):
     narrower: int = 0  # the columns of a second tile, for rows that the first does not fit
     streams_from: int | None = None  # stores go past the cache if the nest has so many elements
     unrolled: int = 0  # the columns of a wider tile, which takes all that it fills before `tile` takes the rest
+    steps_back: bool = False  # the last tile of a row can always overlap its neighbour, so it needs no other loop
 
     def allows_in_place(self, results: int) -> bool:
         return self.row is None or self.tile[self.row] == 1  # taller tiles always overlap at the edges
@@ -91,6 +92,7 @@ def choose_schedule(
         narrower if narrower < tile.columns else 0,
         streams_from,
         unrolled,
+        _can_step_back(nest, tile, is_phase),
     )
 
 
@@ -163,6 +165,13 @@ def _unrolled(nest: LoopNest, tile: Tile, register: int) -> int:
     is_row = math.prod(tile.lengths) == tile.columns and is_regular(nest.stage, nest.extents)
     pays = symbolic.estimate(nest.extents[tile.column]) >= _LONG_ROW and nest.program.cost in _UNROLLED_COSTS
     return 4 * register if is_row and pays and tile.columns < 4 * register else 0
+
+
+def _can_step_back(nest: LoopNest, tile: Tile, is_phase: bool) -> bool:
+    """Whether each row holds a tile, and no input can lie under what it writes. That halves the code to compile."""
+    is_cut = is_phase and tile.column == 0  # into blocks of any length
+    is_long = symbolic.bounds(nest.extents[tile.column])[0] >= tile.columns and not is_cut and tile.crossing is None
+    return is_long and all(buffer is not None and buffer.role == "scratch" for buffer, _ in nest.stage.writes)
 
 
 def _doubled(nest: LoopNest, tile: Tile) -> int:

@@ -69,10 +69,11 @@ def emit_tiled(dispatch: Dispatch, schedule: Tiled, setting: Setting) -> tuple[T
         exact = columns % steps[1] == 0 and rows % steps[0] == 0
         fits = minimum(columns // steps[1], 1) * minimum(rows // steps[0], 1)
         ragged = symbolic.symbol("in place") * (left % steps[1])
-        width = left if exact else prologue.bind(prologue.bind(fits) * (left - ragged))
+        is_last = exact or schedule.steps_back
+        width = left if is_last else prologue.bind(prologue.bind(fits) * (left - ragged))
         spans.append([prologue.emit(start), prologue.emit(start + width)])
         loops.append(maker.loop(steps, exact))
-        if exact:
+        if is_last:
             break
         start, left = prologue.bind(start + width), prologue.bind(left - width)
     combined, reduced = (
