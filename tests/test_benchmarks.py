@@ -189,6 +189,12 @@ def test_the_gpu_check_runs_without_the_compiler(vulkan, run_module, tmp_path):
 
 
 @pytest.mark.exhaustive
+def test_shaders_keep_their_limits_on_amds_instructions():
+    command = [sys.executable, "-m", "benchmarks.gpu", "count"]
+    assert subprocess.check_output(command, cwd=ROOT, text=True).count("| met ") == 15
+
+
+@pytest.mark.exhaustive
 def test_the_modelled_section_traces_checks_and_prices_a_kernel(run_module, tmp_path):
     run_module("benchmarks", "--sections", "modelled", "-w", "float16_multiply", "-s", "2K", "-t", "1", "-o", tmp_path)
     (record,) = json.loads((tmp_path / "results.json").read_text())["measurements"]

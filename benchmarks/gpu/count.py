@@ -24,6 +24,7 @@ class Case(NamedTuple):
     arguments: Sequence[Any]  # signatures, whose names are those of `_LENGTHS`, and constants
     max_instructions: int | None = None
     max_dispatches: int | None = None
+    loops: bool = False  # so that its shaders' instructions are not those that it runs
 
 
 @eltc.jit
@@ -58,7 +59,7 @@ CASES = {
     "layer_norm": Case(_layer_norm, [_ROWS, _WEIGHT, _WEIGHT], max_dispatches=1),
     "softmax": Case(eltc.softmax, [_ROWS], max_dispatches=1),
     "per_token": Case(_per_token, [_ROWS], max_dispatches=1),
-    "sum": Case(eltc.sum, [_FLAT], max_dispatches=3),
+    "sum": Case(eltc.sum, [_FLAT], max_dispatches=3, loops=True),
 }
 
 
@@ -106,12 +107,11 @@ def run(target: str, family: str, names: Sequence[str] | None) -> bool:
         found = count(case, target, compiler)
         limits = (found.instructions, case.max_instructions), (found.dispatches, case.max_dispatches), (found.spills, 0)
         verdict = "met" if all(limit is None or value <= limit for value, limit in limits) else "MISSED"
-        figures = found.dispatches, f"{found.bytes_moved:.1f}", f"{found.instructions:.1f}", case.max_instructions or ""
+        instructions = "a loop" if case.loops else f"{found.instructions:.1f}"
+        figures = found.dispatches, f"{found.bytes_moved:.1f}", instructions, case.max_instructions or ""
         rows.append([name, *map(str, (*figures, found.registers, found.spills)), verdict])
     print(f"Counts for {family}, from RADV, with target {target}. They are not speeds.")
-    print(
-        "Bytes and vector instructions are for each element. A shader's every instruction counts once for each thread,"
-    )
-    print("those for edges and odd alignments too, and so does one in a loop that the driver has not unrolled.\n")
+    print("Bytes and vector instructions are for each element. Every instruction of a shader counts once for each")
+    print("thread, those for edges, odd alignments and rare values too.\n")
     print(table(["workload", "dispatches", "bytes", "instructions", "limit", "registers", "spills", "verdict"], rows))
     return all(row[-1] == "met" for row in rows)

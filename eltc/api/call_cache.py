@@ -14,7 +14,7 @@ from eltc.api.function import KernelFunction
 from eltc.base.errors import needs_compiler
 from eltc.base.foreign import front_end_for
 from eltc.base.process import Cache
-from eltc.runtime.device_array import on_host
+from eltc.runtime.device_array import DeviceArray, fingerprint, on_host
 from eltc.runtime.launcher import WarmCallable
 
 if TYPE_CHECKING:
@@ -39,10 +39,15 @@ class CallCache:
     def __init__(self, function: KernelFunction, options: Options):
         self._function, self._options = function, options
         self._variants: Cache[Hashable, _Variants] = Cache(128)
+        self._on_device: Cache[Hashable, _Variants] = Cache(128)  # the same, by a key that is quicker to make
         self._histories: Cache[Hashable, History] = Cache(128)
 
     def call(self, owner: WarmCallable, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Runs a call that the launcher does not know, and tells `owner` how to repeat it."""
+        is_resident = not kwargs and {*map(type, args)} == {DeviceArray}  # the launcher never takes such a call
+        if is_resident and (variants := self._on_device.get(tuple(map(fingerprint, args)))) is not None:
+            values = [*self._function.bound, *args]
+            return variants.choose(values, ())[0].run(values, ())
         keywords, bound = dict(kwargs), len(self._function.bound)
         values, outs, key = split_call(self._function, args, keywords)
         first = None
@@ -52,6 +57,8 @@ class CallCache:
                 return front_end.call(call)
             first = specialize(call)
             variants = self._variants.make(key, functools.partial(_Variants, first, bound))
+        if is_resident and not self._function.static_positions:
+            self._on_device.make(tuple(map(fingerprint, args)), lambda: variants)
         prepared, is_final = variants.choose(values, outs)
         is_warm = is_final and prepared.launch.has_warm_call and prepared.remember(owner, args, kwargs, values, bound)
         if is_warm and first is not None and (found := self._family_of(first, keywords)):

@@ -101,22 +101,25 @@ def _odd_quotient(a: Value, b: Value) -> Value:
 
 def divide(a: Value, b: Value, *, subnormals: bool = False) -> Value:
     """Without `subnormals`, those count as zero, as operands and as results."""
-    quotient, underflows = _flushed_quotient(a, b)
     if not subnormals:
-        return quotient
-    is_rare = equal(_exponent_bits(b), 0) | ((underflows | equal(_exponent_bits(a), 0)) & not_equal(a, 0))
-    return rarely(is_rare, [_gradual_quotient(a, b)], [quotient])[0]
+        return _flushed_quotient(a, b)
+    dtype, (mantissa, bias) = a.dtype, _layout(a.dtype)
+    power = bitcast(_signed_power(a), dtype) * _inverse_power(b)
+    is_moderate = (fabs(power) > 2.0 ** (3 - bias)) & (fabs(power) < 2.0 ** (bias - mantissa - 4))
+    is_plain = is_moderate | (equal(a, 0) & (fabs(b) >= 2.0 ** (1 - bias)))
+    quotient = convert(_odd_quotient(a, b), dtype) * power * 2.0 ** -(mantissa + 4)
+    return rarely(~is_plain, [_gradual_quotient(a, b)], [quotient])[0]
 
 
-def _flushed_quotient(a: Value, b: Value) -> tuple[Value, Value]:
-    """a / b, and whether it underflows. The operands' powers of two bring their zeros and infinities with them."""
+def _flushed_quotient(a: Value, b: Value) -> Value:
+    """The operands' powers of two bring their signs, zeros and infinities with them."""
     dtype, (mantissa, bias) = a.dtype, _layout(a.dtype)
     ratio, power = convert(_odd_quotient(a, b), dtype), bitcast(_signed_power(a), dtype)
     inverse = _inverse_power(b)
     underflows = fabs(ratio * (power * inverse)) < 2.0 ** (mantissa + 5 - bias)
     unit = select(is_nan(a) | is_nan(b), np.nan, select(underflows, 0, const(2.0 ** -(mantissa + 4), dtype)))
     is_large = fabs(power) > 1  # the larger factor comes first, so that only the last product can leave the range
-    return ratio * unit * select(is_large, power, inverse) * select(is_large, inverse, power), underflows
+    return ratio * unit * select(is_large, power, inverse) * select(is_large, inverse, power)
 
 
 def _gradual_quotient(a: Value, b: Value) -> Value:
@@ -131,7 +134,7 @@ def _gradual_quotient(a: Value, b: Value) -> Value:
     rest = lesser(exponent, bias + 2) - (mantissa + 3) - half
     normal = convert(odd, dtype) * _power_of_two(half, dtype) * _power_of_two(rest, dtype)
     size = select(odd >> shift < 1 << mantissa, bitcast(units, dtype), normal)
-    return select(a_normal & b_normal, copy_sign(size, bitcast(bits(a) ^ bits(b), dtype)), _flushed_quotient(a, b)[0])
+    return select(a_normal & b_normal, copy_sign(size, bitcast(bits(a) ^ bits(b), dtype)), _flushed_quotient(a, b))
 
 
 def quotient_for_rounding(x: Value, scale: Value, limit: Callable[[Value, Value], Value], *, subnormals: bool) -> Value:
@@ -141,11 +144,11 @@ def quotient_for_rounding(x: Value, scale: Value, limit: Callable[[Value, Value]
     divided roughly: the sum rounds back to that multiple just if the true quotient does. `limit` takes a dividend and
     its divisor, and keeps the quotient in range. All that the scale alone decides is computed once.
     """
-    if subnormals:
+    factor, divisor = _inverse_power(scale), _with_exponent(scale, 1)
+    if subnormals:  # with this divisor, every scale has a factor that a float32 holds
         scale, lift = _lifted(scale)
-        x = x * _power_of_two(lift, F32)
-    divisor = _with_exponent(scale, 1)
-    x = limit(x * _inverse_power(scale), divisor)
+        factor, divisor = _inverse_power(scale) * _power_of_two(lift - 23, F32), _with_exponent(scale, -22)
+    x = limit(x * factor, divisor)
     rounder = 1.5 * 2.0**22
     halves = mad(x, _estimate("div", const(1, F32), divisor), rounder) - rounder
     high = bitcast(bits(divisor) & -(1 << 12), F32)  # both parts multiply exactly, fused or not

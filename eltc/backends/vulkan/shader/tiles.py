@@ -32,17 +32,25 @@ class _Nest:
         self._builder, self._elements, self._nest = context.builder, Elements(context, nest), nest
         self._combine = nest.stage.reduction and Combiner(context, nest.stage.reduction)
         self.extents = nest.extents[:-1] if self._combine else nest.extents
+        elements, reads = self._elements, nest.stage.reads
+        self._moving = [read for read in elements.reads if not reads[read].address.is_uniform]
+        uniform = elements.load([r for r in elements.reads if r not in self._moving], [Point((0,) * len(nest.extents))])
+        self._uniform = {read: value for read, (value,) in uniform.items()}
+        elements.hoist(self._uniform)
+
+    def _compute(self, points: Sequence[Point]) -> list[list[Value]]:
+        uniform = {read: [value] * len(points) for read, value in self._uniform.items()}
+        return self._elements.compute(uniform | self._elements.load(self._moving, points), points)
 
     def run(self, points: Sequence[Point]) -> None:
         elements, combine = self._elements, self._combine
         if combine is None:
-            results = elements.compute(elements.load(elements.reads, points), points)
-            elements.store(dict(enumerate(results)), points)
+            elements.store(dict(enumerate(self._compute(points))), points)
             return
 
         def step(number: Size, totals: Sequence[Value]) -> list[Value]:
             inside = [point._replace(counters=(*point.counters, number)) for point in points]
-            (values,) = elements.compute(elements.load(elements.reads, inside), inside)
+            (values,) = self._compute(inside)
             return [*map(combine, totals, values)]
 
         totals = self._builder.repeat(self._nest.extents[-1], step, [combine.identity] * len(points))
