@@ -126,6 +126,15 @@ def test_bytes_halves_and_bools_need_no_feature(vulkan, device_with):
     assert_same(eltc.jit(mixed)(*arrays, target=vulkan), mixed(*arrays))
 
 
+def test_a_zero_that_a_driver_can_see_keeps_signs_and_nans(vulkan):
+    def zeros(x, k):
+        return x * 0, x + 0, x - x, (k - k).astype("float32") * x, x * (np.float32(2) - np.float32(2)), 0 / x
+
+    x, k = np.float32([np.inf, np.nan, -0.0, -3, 0]), np.arange(5, dtype="int32")
+    with np.errstate(invalid="ignore"):
+        assert_same(eltc.jit(zeros)(x, k, target=vulkan), zeros(x, k))
+
+
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("form", ["guards", "linalg.generic"])
 def test_every_float_op_without_float_controls(vulkan, device_with, monkeypatch, form):

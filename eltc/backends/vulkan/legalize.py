@@ -13,7 +13,7 @@ from eltc.lowering.emit.legalize import OPAQUE_ZERO, expand_half, expand_without
 from eltc.scalar import emulation
 from eltc.scalar.machine import portable
 from eltc.scalar.ranges import Ranges, as_bound
-from eltc.scalar.rewriting import rewrite
+from eltc.scalar.rewriting import RewriteRule, rewrite
 from eltc.scalar.values import (
     Value,
     bitcast,
@@ -46,9 +46,9 @@ def legalize_shader(roots: Sequence[Value], gpu: Vulkan, target: str) -> list[Va
         lambda x: _exact(x, gpu, target, subnormals),
         _declared,
     )
-    if "special_values" not in gpu.features:
-        roots = rewrite(roots, _sign_by_bits, _guard_float)
-    return widen(roots)
+    if "special_values" in gpu.features:
+        return widen(rewrite(roots, _hiding_zeros()))
+    return widen(rewrite(roots, _sign_by_bits, _guard_float))
 
 
 def legalize_generic(roots: Sequence[Value], gpu: Vulkan, target: str) -> list[Value]:
@@ -108,6 +108,8 @@ def _exact(x: Value, gpu: Vulkan, target: str, subnormals: bool) -> Value:
         return mad(high, 2.0**16, low)  # SwiftShader's own conversion rounds twice
     if x.primitive == "sqrt":
         return emulation.square_root(*x.args, subnormals=subnormals)
+    if x.primitive == "rint" and x.dtype == F64:  # lavapipe's RoundEven is wrong for it
+        return emulation.rounded("rint", *x.args)
     if x.primitive in ("floor", "ceil", "rint"):  # drivers need not keep the sign of a zero
         return copy_sign(x, x.args[0])
     if x.primitive == "trunc":  # lavapipe's is wrong for float64 from 2**31 up
@@ -130,6 +132,26 @@ def _declared(x: Value) -> Value:
         if b.primitive == "mul":
             return _spirv("GL.Fma", signed(b.args[0]), b.args[1], a)
     return _spirv(_ROUNDING_STEPS[x.primitive], *x.args) if x.primitive in _ROUNDING_STEPS else x
+
+
+def _hiding_zeros() -> RewriteRule:
+    """lavapipe takes `x * 0`, `x + 0` and `x - x` as for real numbers, whatever is declared, if it can see them."""
+    foldable: set[Value] = set()  # what a driver may find to be a constant
+
+    def rule(x: Value) -> Value:
+        cancels = len(x.args) == 2 and x.args[0] is x.args[1] and x.primitive in ("sub", "xor", *_COMPARISONS)
+        if x.primitive == "spirv" and x.name in _ROUNDING_STEPS.values():
+            first, *rest = (hidden(y) if y in foldable and not y.literal else y for y in x.args)
+            is_twice = x.name == "FSub" and x.args[0] is x.args[1]
+            step = x.with_args((first, hidden(first, 2)) if is_twice else (first, *rest))
+            foldable.update([step] if foldable.issuperset(step.args) else [])
+            return step
+        is_decided = x.primitive == "select" and x.args[0] in foldable and not foldable.isdisjoint(x.args[1:])
+        if x.primitive == "const" or (x.args and foldable.issuperset(x.args)) or cancels or is_decided:
+            foldable.add(x)
+        return x
+
+    return rule
 
 
 def _sign_by_bits(x: Value) -> Value:
