@@ -21,7 +21,7 @@ from eltc.scalar.ranges import Ranges, magnitude
 from eltc.scalar.rewriting import Invariants, replace, rewrite
 from eltc.scalar.values import Value, bitcast, bits, const, convert, equal, fabs, fma, select, speculate
 
-# The divider works beside the other units, so it costs nothing in a body with more than this for each division.
+# The divider works beside the other units, so it costs nothing in a body with more than this for each use of it.
 _HIDDEN_BY = 14
 _MARGIN = 15  # over the error of 12 units in `_for_a_code`; one divisor in 2,000 is not proved
 
@@ -39,8 +39,9 @@ def without_division(roots: Sequence[Value], invariants: Invariants) -> list[Val
 
     roots = rewrite(roots, before_rounding)
     program = ScalarProgram.of(roots, invariants)
-    divisions = set(filter(is_replaceable, always_run(roots)))
-    if program.cost > _HIDDEN_BY * len(divisions):
+    in_the_divider = [x for x in always_run(roots) if x.primitive in ("div", "sqrt") and x not in invariants]
+    divisions = set(filter(is_replaceable, in_the_divider))
+    if not divisions or program.cost > _HIDDEN_BY * sum(not _is_power_of_two(x.args[-1]) for x in in_the_divider):
         return roots
     ranges = Ranges()
     return replace(roots, divisions, lambda x: _guarded(x.args[0], x.args[1], ranges))
