@@ -15,6 +15,8 @@ from eltc.lowering.forms.nests import BLOCK, OWN_ROW, ROW
 from eltc.lowering.forms.steps import Access
 from eltc.runtime.descriptor import Buffer
 
+_WORTH_PREFETCHING = 2 << 20  # bytes
+
 
 class PhaseForm(NamedTuple):
     """A phase with its buffers and sizes named by their order. Phases of one form share their code."""
@@ -50,7 +52,7 @@ class Block:
         else:
             steps, rows = self._fused.steps[number], ""
             placed = self._on_own_rows(phase, self._first * steps, self._count * steps)
-            ahead = {b: code.bind(self._count * steps * stride) for b, stride in self._prefetched(phase).items()}
+            ahead = {b: code.bind(self._distance(b, steps * stride)) for b, stride in self._prefetched(phase).items()}
         form, names = form_of(self._with_bound_offsets(placed), ahead)
         return form, [code.names[name] for name in names], rows
 
@@ -97,6 +99,11 @@ class Block:
             return address._replace(offset=self.each_tick.bind(varying + lowest[varying]) + fixed - lowest[varying])
 
         return dataclasses.replace(phase, stage=phase.stage.with_addresses(bound))
+
+    def _distance(self, buffer: Buffer, row: Size) -> Size:
+        """One block ahead, or 0 for an array that is in a cache anyway: its next block would only evict this one."""
+        is_large = minimum(self._fused.blocking.rows * row * buffer.dtype.itemsize // _WORTH_PREFETCHING, 1)
+        return self._count * row * maximum(is_large, 0)
 
     def _prefetched(self, phase: Dispatch) -> dict[Buffer, Size]:
         """The buffers whose next block it asks for, and their strides. Or memory would idle while phases compute."""
