@@ -108,7 +108,9 @@ def power(x: Value, y: Value) -> Value:
         (general,) = rarely(is_special, [_with_special_values(x, y, right)], [_with_sign(x, y, magnitude)])
         return rarely(~(in_range & is_positive_normal(x)), [general], [magnitude])[0]
 
-    by_series = completed(_positive_power(*logarithm.decompose(size), y), is_finite(y + y))
+    # Taken apart, a NaN would be a huge number, and a CPU is slow at a power of that which underflows.
+    n, f = logarithm.decompose(size)
+    by_series = completed(_positive_power(mad(size, 0, n), f, y), is_finite(y + y))
     return either(completed(*power_by_tables(size, y)), by_series) if x.dtype == F32 else by_series
 
 
