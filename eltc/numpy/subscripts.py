@@ -96,8 +96,9 @@ def _masked(x: Tracer, items: Sequence[Any]) -> Selection:
     place = next(i for i, item in enumerate(items) if keys.is_mask(item))
     before, mask, after = items[:place], items[place], items[place + 1 :]
     is_whole = all(isinstance(item, slice) and item == WHOLE for item in (*before, *after))
-    part: Any = x if is_whole and mask.ndim else _read(x, (*before, *([WHOLE] * mask.ndim or [None]), *after, ...))
-    mask = mask if mask.ndim else index(mask, None)  # one without axes adds an axis, of one element or none
+    covered: list[Any] = [WHOLE] * mask.ndim if mask.ndim else [None]  # without axes, it adds one
+    part: Any = x if is_whole and mask.ndim else _read(x, (*before, *covered, *after, ...))
+    mask = mask if mask.ndim else index(mask, None)
     trailing = sum(item is None or isinstance(item, slice) for item in after)
     own = range(part.ndim - trailing - mask.ndim, part.ndim - trailing)
     lengths = [part.shape[axis] for axis in own]

@@ -179,47 +179,53 @@ def _flipped(bits: Tracer) -> Any:
     return bits ^ (bits >> 8 * bits.dtype.itemsize - 1 & dtypes.integer_range(bits.dtype)[1])
 
 
-def _first_in_two_passes(x: Tracer, combine: str, axes: Sequence[int], dtype: DType) -> Any:
-    """The place of the extreme among integers. `dtype` holds every place."""
-    is_extreme = x == _kept(over_axes(x, combine, axes), axes)
-    return over_axes(where(is_extreme, position(x, axes, dtype), dtypes.integer_range(dtype)[1]), "minimum", axes)
+def _ranked(x: Tracer, combine: str) -> Any:
+    """Integers in the order of these numbers. All NaNs tie and win, and -0.0 ties with 0.0."""
+    if not dtypes.is_float(x.dtype):
+        return x
+    x = order_key(x if _has_no_sign(x) else x + 0, combine)
+    return clip(x, None, 0x7F800001 if x.dtype == I32 else 0x7FF0000000000001) if combine == "maximum" else x
+
+
+def _first_directly(x: Tracer, combine: str, axes: Sequence[int], length: int | None = None) -> Any:
+    """The place of the first extreme, as an int32. `length` is that of the axes, where a narrower place may serve."""
+    x = _ranked(x, combine)
+    is_narrow = x.dtype.itemsize <= 2 and length is not None and length < 2**16
+    if is_narrow or x.dtype.itemsize == 8:
+        dtype = dtypes.U16 if is_narrow else I32
+        is_extreme = x == _kept(over_axes(x, combine, axes), axes)
+        places = where(is_extreme, position(x, axes, dtype), dtypes.integer_range(dtype)[1])
+        return _as(over_axes(places, "minimum", axes), I32)
+    # One pass finds the value, in the high bits, and its place.
+    packed = (x if combine == "maximum" else ~x).astype(I64) << 31 | limits.MAX_POSITION - position(x, axes, I64)
+    return (~over_axes(packed, "maximum", axes) & limits.MAX_POSITION).astype(I32)
 
 
 def _first_by_blocks(x: Tracer, combine: str, axes: Sequence[int]) -> Any:
-    """A place is much wider than these elements. So places are counted only in the first block with the extreme."""
+    """For the last axes. Counting places is slow, so it is done only in the first block that has the extreme."""
     shape: Any = shape_of(x)
     length, axis = math.prod(shape[each] for each in axes), axes[0]
     if length < _FEWEST_BLOCKS * _BLOCK or length > limits.MAX_POSITION:
-        return _first_in_two_passes(x, combine, axes, dtypes.U16 if length < 2**16 else I32)
+        return _first_directly(x, combine, axes, length)
     if len(axes) > 1 and (row := length // shape[axis]) >= _SHORTEST_ROW:  # then all axes are reduced
-        block = _first_in_two_passes(over_axes(x, combine, axes[1:]), combine, [0], I32)
-        return block * row + _first_by_blocks(gather(block, x, 0, False), combine, axes[:-1]).astype(I32)
+        block = _first_directly(over_axes(x, combine, axes[1:]), combine, [0])
+        return block * row + _first_by_blocks(gather(block, x, 0, False), combine, axes[:-1])
     x = reshaped(x, [*shape[:axis], length]) if len(axes) > 1 else x
     blocks = reshaped(index(x, (..., slice(length // _BLOCK * _BLOCK))), [*shape[:axis], -1, _BLOCK])
-    extremes = over_axes(blocks, combine, [axis + 1])
-    best, last = (over_axes(each, combine, [axis]) for each in (extremes, index(x, (..., slice(-_BLOCK, None)))))
-    start = _first_in_two_passes(extremes, combine, [axis], I32) * _BLOCK
+    extremes, rest = over_axes(blocks, combine, [axis + 1]), index(x, (..., slice(-_BLOCK, None)))
+    best, last = (_ranked(over_axes(each, combine, [axis]), combine) for each in (extremes, rest))
+    start = _first_directly(extremes, combine, [axis]) * _BLOCK
     start = where(last > best if combine == "maximum" else last < best, count(x, [axis], I32) - _BLOCK, start)
     found = gather(_kept(start, [axis]) + position(broadcast(False, [_BLOCK]), [0], I32), x, axis, True)
-    return start + _first_in_two_passes(found, combine, [axis], dtypes.U16)
+    return start + _first_directly(found, combine, [axis], _BLOCK)
 
 
 def _first_extreme(x: Any, axis: Any, combine: str, keepdims: bool) -> Any:
     if isinstance(axis, tuple | list):
         raise ArgumentError(f"{tracing.state.label}: axis is {axis}; accepted: one axis, or None")
     x, axes = _operand(x, axis)
-    x = _as(x, _working_type(x.dtype))
-    if dtypes.is_float(x.dtype):
-        x = order_key(x if _has_no_sign(x) else x + 0, combine)  # -0.0 ties with 0.0
-        if combine == "maximum":  # all NaNs tie
-            x = clip(x, None, 0x7F800001 if x.dtype == I32 else 0x7FF0000000000001)
-    if x.dtype.itemsize <= 2 and axes and axes[-1] == x.ndim - 1 and tracing.state.call is not None:
-        first = _first_by_blocks(x, combine, axes)
-    elif x.dtype.itemsize == 8:
-        first = _first_in_two_passes(x, combine, axes, I32)
-    else:  # one pass finds the value, in the high bits, and its place
-        packed = (x if combine == "maximum" else ~x).astype(I64) << 31 | limits.MAX_POSITION - position(x, axes, I64)
-        first = ~over_axes(packed, "maximum", axes) & limits.MAX_POSITION
+    has_lengths = bool(axes) and axes[-1] == x.ndim - 1 and tracing.state.call is not None
+    first = (_first_by_blocks if has_lengths else _first_directly)(_as(x, _working_type(x.dtype)), combine, axes)
     return _kept(_as(first, I64), axes, keepdims)
 
 

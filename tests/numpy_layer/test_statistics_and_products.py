@@ -84,3 +84,12 @@ def test_the_place_of_a_narrow_extreme(shape):
         x = np.random.default_rng(0).integers(0, 9, shape, np.uint8)
         x.flat[places] = 9
         assert_same(kernel(x), kernel.__wrapped__(x))
+
+
+@pytest.mark.parametrize("dtype", sampled(["float32", "float64", "float16"], "float32"))
+def test_the_place_of_an_extreme_among_many_floats(dtype):
+    kernel = eltc.jit(lambda x: (x.argmax(), (-x).argmin()))
+    for changes in ({9000: 0.0, 5000: -0.0}, {-1: np.nan, 7: np.inf}, {-2: np.nan, 9001: -np.nan}, {-2: 1, -1: 1}):
+        x = np.full(70_001, -1, dtype)
+        x[[*changes]] = [*changes.values()]
+        assert_same(kernel(x), kernel.__wrapped__(x))
