@@ -266,6 +266,11 @@ def _lengths(records: Sequence[Measurement]) -> Iterator[Ratios]:
     yield "Compiles for twenty neighbouring shapes", counts, 3, False
 
 
+def _numpy(records: Sequence[Measurement]) -> Iterator[Ratios]:
+    costs = {_label(record): ratio(record, "eltc", "numpy") for record in records}
+    yield "argmax, writes in place and checked input: time over NumPy's", costs, 1.1, False
+
+
 def _libraries(records: Sequence[Measurement]) -> Iterator[Ratios]:
     installed = [record for record in records if "numpy" not in record.left_out]
     if speeds := {_label(record): speed for record in installed if (speed := ratio(record, "numpy"))}:
@@ -312,6 +317,7 @@ _JUDGES = {
     "cliffs": _cliffs,
     "lengths": _lengths,
     "libraries": _libraries,
+    "numpy": _numpy,
     "modelled": _modelled,
     "startup": _startup,
 }

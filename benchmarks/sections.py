@@ -12,6 +12,7 @@ from benchmarks import (
     idle,
     lengths,
     measure,
+    numpy_code,
     overhead,
     resizing,
     runners,
@@ -101,6 +102,7 @@ SECTIONS: dict[str, Callable[[Settings, int], Iterator[Measurement]]] = {
     "lengths": lengths.run,
     "modelled": modelled.run,
     "libraries": libraries.run,
+    "numpy": numpy_code.run,
     "startup": startup.run,
 }
 FOR_ONE_THREAD_COUNT = ("compiling", "scales", "lengths", "modelled", "startup")  # the count makes no difference

@@ -41,6 +41,8 @@ class TooManyBits(ArgumentError, OverflowError):
 
 
 def is_foldable(op: str, operands: Sequence[Any]) -> bool:
+    if op in ("bitwise_and", "bitwise_or") and all(type(x) is bool for x in operands):
+        return True
     return op in _OPERATORS and all(type(x) in (int, float) for x in operands)
 
 
