@@ -134,6 +134,13 @@ def test_a_zero_that_a_driver_can_see_keeps_signs_and_nans(vulkan):
     with np.errstate(invalid="ignore"):
         assert_same(eltc.jit(zeros)(x, k, target=vulkan), zeros(x, k))
 
+    def by_place(x):
+        return x[:, :2] * np.arange(2, dtype="float32") + np.arange(x.shape[1] - 11, dtype="float32"), x.sum(-1)
+
+    rows = np.repeat(np.tile(x, 40)[:, None], 13, 1)
+    with np.errstate(invalid="ignore"):
+        assert_same(eltc.jit(by_place)(rows, target=vulkan), by_place(rows))
+
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("form", ["guards", "linalg.generic"])

@@ -139,7 +139,6 @@ def _hiding_zeros() -> RewriteRule:
     foldable: set[Value] = set()  # what a driver may find to be a constant
 
     def rule(x: Value) -> Value:
-        cancels = len(x.args) == 2 and x.args[0] is x.args[1] and x.primitive in ("sub", "xor", *_COMPARISONS)
         if x.primitive == "spirv" and x.name in _ROUNDING_STEPS.values():
             first, *rest = (hidden(y) if y in foldable and not y.literal else y for y in x.args)
             is_twice = x.name == "FSub" and x.args[0] is x.args[1]
@@ -147,7 +146,9 @@ def _hiding_zeros() -> RewriteRule:
             foldable.update([step] if foldable.issuperset(step.args) else [])
             return step
         is_decided = x.primitive == "select" and x.args[0] in foldable and not foldable.isdisjoint(x.args[1:])
-        if x.primitive == "const" or (x.args and foldable.issuperset(x.args)) or cancels or is_decided:
+        cancels = x.primitive in ("sub", "xor", *_COMPARISONS) and x.args[0] is x.args[1]
+        is_known = is_decided or (cancels and x.args[0].dtype not in _FLOATS)
+        if x.primitive == "const" or (x.args and foldable.issuperset(x.args)) or is_known:
             foldable.add(x)
         return x
 

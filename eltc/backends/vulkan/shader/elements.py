@@ -11,6 +11,7 @@ from eltc.backends.vulkan.shader.memory import Memory
 from eltc.base import symbolic
 from eltc.base.dtypes import I32, DType
 from eltc.base.symbolic import Shape, Size
+from eltc.lowering.emit.legalize import hidden
 from eltc.lowering.forms.dispatches import Dispatch
 from eltc.lowering.forms.loops import Address, counter, taken
 from eltc.lowering.forms.steps import Reduction
@@ -72,8 +73,8 @@ class Combiner:
         dtype = reduction.identity.dtype
         operands = (Value("read", (), dtype, number) for number in range(2))
         (self._result,) = context.legalized([_COMBINE[reduction.combine](*operands)])
-        (self.identity,) = context.legalized([from_bits(reduction.identity.bits, dtype)])
-        self.is_ordered = is_ordered(reduction.combine, dtype)
+        self.is_ordered, identity = is_ordered(reduction.combine, dtype), from_bits(reduction.identity.bits, dtype)
+        (self.identity,) = context.legalized([hidden(identity) if self.is_ordered else identity])  # 0 + -0.0 is 0
         self.ignores_repeats = reduction.combine not in ("add", "multiply")
 
     def __call__(self, a: Value, b: Value) -> Value:
@@ -115,7 +116,10 @@ class Elements:
 
         def value(read: int, address: Size) -> Value:
             buffer = stage.reads[read].buffer
-            return convert(builder.value(address), self._types[read]) if buffer is None else loaded[buffer][address]
+            if buffer is not None:
+                return loaded[buffer][address]
+            position = builder.value(address)  # the legalized body does not expect a constant, so it hides none
+            return convert(hidden(position) if isinstance(address, int) else position, self._types[read])
 
         return {read: [value(read, address) for address in own] for read, own in addresses.items()}
 
