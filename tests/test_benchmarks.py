@@ -72,6 +72,15 @@ def test_the_section_on_lengths_gives_its_bars(run_module, tmp_path):
 
 
 @pytest.mark.exhaustive
+def test_the_section_on_resizing_gives_its_bars(run_module, tmp_path):
+    flags = ["-t", "1", "-r", "eltc,torch,opencv", "--rounds", "1"]
+    run_module("benchmarks", "--sections", "resize", *flags, "-o", tmp_path)
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert [bar["limit"] for bar in results["bars"]] == [1.5, 2]
+    assert not any(measurement["wrong"] for measurement in results["measurements"])
+
+
+@pytest.mark.exhaustive
 def test_the_sections_on_programs_give_their_bars(run_module, tmp_path):
     flags = ["-w", "jacobi_4,roll", "-s", "4096", "-t", "1", "-r", "eltc,numpy", "--rounds", "1"]
     run_module("benchmarks", "--sections", "programs,compiling", *flags, "-o", tmp_path)
