@@ -408,6 +408,16 @@ def test_targets(vulkan):
     assert listed["devices"][0]["name"] in cli("targets").stdout
 
 
+def test_targets_lists_float_controls_apart_from_types(vulkan, monkeypatch):
+    device = vulkan_runtime.available()[0]._replace(features=("int64", "subnormals"))
+    monkeypatch.setattr(vulkan_runtime, "available", lambda: [device])
+    assert "  types: int32, float32, int64\n  float controls: subnormals\n" in cli("targets").stdout
+
+
+def test_the_help_cuts_no_summary_short():
+    assert "..." not in cli("--help").stdout.split("Commands:")[1]
+
+
 def test_targets_without_a_device(monkeypatch):
     monkeypatch.setattr(vulkan_runtime, "available", list)
     assert "There is no Vulkan device" in cli("targets").stdout

@@ -45,7 +45,7 @@ def _text(path: Path, build: Artifact) -> str:
     return "\n".join([*(f"{name:<12}{value}" for name, value in fields.items()), *functions])
 
 
-@click.command()
+@click.command(short_help="Describe an artifact, or list an ONNX model's regions.")
 @click.argument("path", type=click.Path(path_type=Path))
 @json_option
 def inspect(path: Path, as_json: bool) -> None:

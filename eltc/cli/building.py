@@ -116,7 +116,7 @@ def _artifacts(source: Source, targets: Sequence[Target], output: Path, jobs: in
     return {path: artifact.data for path, artifact in zip(paths, artifacts)}
 
 
-@click.command()
+@click.command(short_help="Compile kernels to .vmfb files, or to a C library.")
 @with_source
 @click.option("-t", "--target", "specs", multiple=True, help=f"{_TARGET_HELP} Repeatable. {_DEFAULT_HELP}")
 @click.option(

@@ -13,6 +13,7 @@ from eltc.runtime import vulkan
 from eltc.runtime.cpu import processor
 from eltc.runtime.cpu.device import describe_executor
 from eltc.runtime.vulkan import discovery
+from eltc.runtime.vulkan.query import FLOAT_CONTROLS
 
 
 @click.command()
@@ -80,10 +81,13 @@ def targets(as_json: bool) -> None:
     for device in devices:
         preferred = ", preferred" if device["preferred"] else ""
         unusable = "" if device["usable"] else ", which IREE cannot drive"
+        types = [name for name in device["features"] if name not in FLOAT_CONTROLS]
+        controls = [name for name in device["features"] if name in FLOAT_CONTROLS]
         click.echo(
             f"{device['device']}: {device['name']}, {device['kind']}{preferred}\n"
             f"  Vulkan {'.'.join(map(str, device['version']))}{unusable}\n"
-            f"  types: {', '.join(['int32', 'float32', *device['features']])}\n"
+            f"  types: {', '.join(['int32', 'float32', *types])}\n"
+            f"  float controls: {', '.join(controls) or 'none'}\n"
             f"  limits: workgroups of {device['max_workgroup_size']}, {device['max_bindings']:,} bindings, "
             f"buffers of {_mebibytes(device['max_buffer_range'])}"
         )

@@ -122,7 +122,7 @@ def _print(reports: Sequence[_Report]) -> None:
         click.echo("Tolerance: the ULP bound of each inexact op (`eltc ops`), carried through the function.")
 
 
-@click.command()
+@click.command(short_help="Check the builds for every target against NumPy.")
 @with_source
 @click.option("-t", "--target", "specs", multiple=True, help="A target to try. Repeatable.  [default: all]")
 @click.option("--dim", "dims", multiple=True, metavar="NAME=LENGTH", help="The length of a named dimension.")
