@@ -208,6 +208,7 @@ def test_refusals(call, error, message):
         call()
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_dequantize_takes_any_zero_point_as_it_is(target):
     codes = [np.uint8([3, 255, 0]), np.int16([-5, 9, 32767]), np.int32([2**31 - 1, -(2**31), 7])]
     zeros = [np.int32([256, -(2**31), 2**24 + 1]), np.int8([-128, 1, -1]), np.uint32([2**32 - 1, 70000, 0])]

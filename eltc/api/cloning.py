@@ -17,15 +17,16 @@ import numpy as np
 
 from eltc.api.state.holders import CannotCopy
 from eltc.api.state.snapshot import Snapshot
-from eltc.graph.tracing import as_tracer, is_traced
+from eltc.graph.tracing import is_traced
 from eltc.numpy import interception
+from eltc.numpy.memory import borrowed
 
 
 class _Constant(np.ndarray[Any, Any]):
     """An array that a traced one may index."""
 
     def __getitem__(self, key: Any) -> Any:
-        return as_tracer(np.asarray(self))[key] if is_traced(key) else super().__getitem__(key)
+        return borrowed(np.asarray(self))[key] if is_traced(key) else super().__getitem__(key)
 
     def take(self, *args: Any, **kwargs: Any) -> Any:
         return interception.call_method(np.asarray(self), "take", *args, **kwargs)

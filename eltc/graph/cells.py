@@ -6,11 +6,12 @@ base has changed.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from eltc.base.dtypes import Array
-from eltc.base.errors import TraceError
+from eltc.base.errors import NeedsValues, TraceError
 from eltc.graph.nodes import Node
 
 
@@ -33,12 +34,13 @@ class Cell:
         self.base: Cell | None = None
         self._base_node = node  # the base's value when this was last taken from it
         self._writes, self._seen = [0], 0  # to the memory, which all its views share; and how many this has seen
+        self.loans: list[weakref.ref[Array]] = []  # real arrays that stand for that memory, and see no write
         self._lost: str | None = None  # the view through which it may or may not have been written
 
     def viewed(self, view: View) -> Cell:
         cell = Cell(view.take(self.read()))
         cell.view, cell.base, cell._writes, cell._seen = view, self, self._writes, self._writes[0]
-        cell._base_node, cell.is_array = self.node, True
+        cell._base_node, cell.is_array, cell.loans = self.node, True, self.loans
         return cell
 
     @property
@@ -64,6 +66,8 @@ class Cell:
         return self.node
 
     def write(self, node: Node) -> None:
+        if any(loan() is not None for loan in self.loans):
+            raise NeedsValues("this array is changed while a view that NumPy took of it is in use; take a .copy()")
         self.read()
         if self.base is not None and self.view is not None:
             if shares := self.view.shares():

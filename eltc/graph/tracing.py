@@ -297,17 +297,10 @@ def labelled(name: str) -> Iterator[None]:
 
 
 class building:
-    """Ops can be applied in the block, unless `active` is false. `shapes` has at least those of the arguments."""
+    """Ops can be applied in the block. `shapes` has at least those of the arguments."""
 
-    def __init__(
-        self,
-        shapes: Shapes | None = None,
-        *,
-        is_call: bool = False,
-        call: CallContext | None = None,
-        active: bool = True,
-    ):
-        self._own = {"active": active, "shapes": shapes, "is_call": is_call, "call": call}
+    def __init__(self, shapes: Shapes | None = None, *, is_call: bool = False):
+        self._own = {"active": True, "shapes": shapes, "is_call": is_call}
 
     def __enter__(self) -> None:
         self._outer = dict(vars(state))

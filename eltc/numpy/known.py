@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
@@ -28,6 +29,15 @@ def known_value(x: Tracer) -> Any:
     return value
 
 
+def lent_value(x: Tracer) -> Any:
+    """As `known_value`, for code that may keep a view of it. While it does, x cannot be written."""
+    if isinstance(value := known_value(x), np.ndarray):
+        value = value.copy()
+        value.setflags(write=False)
+        x.cell.loans.append(weakref.ref(value))
+    return value
+
+
 def is_known(value: Any) -> bool:
     """Whether NumPy may have the values of all that is traced in it."""
     if isinstance(value, slice):
@@ -47,7 +57,7 @@ def on_known_values(
             return type(value)(map(plain, value))
         if not isinstance(value, Tracer):
             return value
-        return refuse() if (known := known_value(value)) is None else known
+        return refuse() if (known := lent_value(value)) is None else known
 
     if not holds([*args, *kwargs.values()], Tracer):  # they are in a container that is not looked into
         refuse()

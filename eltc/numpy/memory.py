@@ -16,7 +16,7 @@ from eltc.base.traversal import post_order
 from eltc.graph.cells import Cell, View
 from eltc.graph.nodes import Node
 from eltc.graph.tracing import Tracer, as_tracer, shape_of, state
-from eltc.numpy.registry import register
+from eltc.numpy.registry import register, writable
 from eltc.ops import layout
 
 _ANYWHERE = np.zeros(1, np.uint64)  # where each model starts
@@ -31,11 +31,16 @@ def view_of(
     shares: Callable[[], bool | None] = lambda: True,
 ) -> Tracer:
     """Arguments are as in `View`, on tracers."""
-    base = as_tracer(x)
+    base = borrowed(x) if isinstance(x, np.ndarray) else as_tracer(x)
     if not base.cell.is_array:  # a scalar has no memory to share
         return take(base)
     on_nodes = (lambda node: take(Tracer(node)).node), (lambda *nodes: put(*map(Tracer, nodes)).node)
     return Tracer(base.cell.viewed(View(name, *on_nodes, in_numpy, functools.cache(shares))))
+
+
+def borrowed(array: Array) -> Tracer:
+    """A constant, for views of it. A write to one would not reach the array, and so is refused."""
+    return view_of(as_tracer(array), "table", lambda base: base, lambda _, new: writable(array), np.asarray)
 
 
 def read_only(name: str) -> Callable[[Tracer, Tracer], Tracer]:

@@ -33,7 +33,7 @@ def without_nan(a: Tracer, where: Any = True) -> Any:
     return a == a if where is True else (a == a) & as_mask(where)
 
 
-def _register_total(name: str, combine: Any, identity: int) -> None:
+def _register_total(name: str, combine: Any, identity: int, *, skips_nan: bool) -> None:
     def total(
         a: Any,
         axis: Any = None,
@@ -43,26 +43,16 @@ def _register_total(name: str, combine: Any, identity: int) -> None:
         initial: Any = None,
         where: Any = True,
     ) -> Any:
-        found = getattr(reductions, name)(masked(a, where, identity), axis, dtype, keepdims=keepdims)
+        terms = masked(a, without_nan(a, where) if skips_nan else where, identity)
+        found = getattr(reductions, name)(terms, axis, dtype, keepdims=keepdims)
         return found if initial is None else combine(as_element(initial, found.dtype), found)
 
-    def total_of_numbers(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
-        keepdims: bool = False,
-        initial: Any = None,
-        where: Any = True,
-    ) -> Any:
-        return total(a, axis, dtype, out, keepdims, initial, without_nan(a, where))
-
-    register(total, name, method=True, fills_out=True)
-    register(total_of_numbers, f"nan{name}", fills_out=True)
+    register(total, "nan" * skips_nan + name, method=not skips_nan, fills_out=True)
 
 
-_register_total("sum", arithmetic.add, 0)
-_register_total("prod", arithmetic.multiply, 1)
+for _skips_nan in (False, True):
+    _register_total("sum", arithmetic.add, 0, skips_nan=_skips_nan)
+    _register_total("prod", arithmetic.multiply, 1, skips_nan=_skips_nan)
 
 
 def _register_truth(name: str, identity: bool) -> None:

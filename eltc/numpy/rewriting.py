@@ -21,10 +21,11 @@ from typing import Any
 import numpy as np
 
 from eltc.base.process import no_fork
-from eltc.graph.tracing import as_tracer, is_traced
+from eltc.graph.tracing import is_traced
 from eltc.numpy import interception
 from eltc.numpy.conversion import as_float
 from eltc.numpy.known import is_known
+from eltc.numpy.memory import borrowed
 from eltc.numpy.registry import writable
 
 _HOOKS = "\0eltc's hooks"  # a constant that stands for them in the syntax tree
@@ -35,7 +36,7 @@ class _Table:
         self._array = array
 
     def __getitem__(self, key: Any) -> Any:
-        return (as_tracer(self._array) if is_traced(key) else self._array)[key]
+        return (borrowed(self._array) if is_traced(key) else self._array)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
         (writable(self._array) if is_traced([key, value]) and not is_known([key, value]) else self._array)[key] = value

@@ -18,7 +18,7 @@ from eltc.base import dtypes
 from eltc.base.errors import DTypeError, NeedsValues, TraceError, as_refusal, is_eltcs, is_numpys
 from eltc.graph.tracing import Tracer, shape_of, state
 from eltc.numpy import conversion, memory, subscripts, ufunc_calls
-from eltc.numpy.known import known_value, on_known_values
+from eltc.numpy.known import known_value, lent_value, on_known_values
 from eltc.numpy.refusals import refuse
 from eltc.numpy.registry import FUNCTIONS, METHODS, WritesToConstant, as_from_numpy, name_of
 
@@ -125,7 +125,7 @@ class _ArrayInterface(Tracer):
         return np
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        if (value := known_value(self)) is not None:
+        if (value := lent_value(self)) is not None:
             return np.array(value, dtype, copy=copy)
         raise _needs_values(
             "this call needs an array's values, which are not known while a kernel is traced; "

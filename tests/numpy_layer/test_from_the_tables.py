@@ -10,7 +10,7 @@ import eltc
 from eltc.api.structure import flatten
 from eltc.numpy import FUNCTIONS, METHODS
 from support.arrays import assert_same
-from support.effort import sampled
+from support.effort import EXHAUSTIVE, sampled
 from support.numpy_calls import KEYWORDS, X, call, numpy_function
 
 NAMES = [*sorted(FUNCTIONS), *(f".{name}" for name in sorted(METHODS))]
@@ -60,7 +60,7 @@ def traced(function, x):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_values(name):
-    for dtype in (np.float32, np.int16):
+    for dtype in (np.float32, np.int16) if EXHAUSTIVE else [np.float32]:
         assert_same_results(traced(lambda x: call(name, x), X.astype(dtype)), call(name, X.astype(dtype)))
 
 

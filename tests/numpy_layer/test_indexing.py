@@ -5,6 +5,7 @@ import pytest
 
 import eltc
 from support.arrays import assert_same
+from support.effort import EXHAUSTIVE
 
 A = np.arange(120, dtype=np.float32).reshape(2, 3, 4, 5)
 X = np.float32([[1, -2, 3, 4], [-5, 6, 7, -8], [9, 1, -2, 3]])
@@ -25,7 +26,7 @@ def random_key(rng):
 
 def test_random_keys():
     rng, count = np.random.default_rng(0), 0
-    while count < 150:
+    while count < (400 if EXHAUSTIVE else 30):
         key = random_key(rng)
         try:
             values = rng.random(A[key].shape, np.float32)

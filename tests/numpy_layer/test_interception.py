@@ -43,6 +43,13 @@ def filled(x):
     columns.reshape(-1)[0] = 0
     return y, z, table, columns
 
+def seen_through_a_view(x):
+    y, rows = np.zeros(len(x)), np.zeros((2, 3))
+    view, row = asarray(y), rows[x.argmin()]
+    y[0] = x[1]
+    row += x
+    return view, rows
+
 def stretched(x):
     low, high = map(float, (x.min(), x.max()))
     return (x - low) / (high - low) if high != low else x, x * float(x[1]) ** 2 + x.sum().item()
@@ -63,7 +70,9 @@ def library(tmp_path, monkeypatch):
     del sys.modules["installed"]
 
 
-@pytest.mark.parametrize("name", ["converted", "looked_up", "imported", "filled", "with_a_table_of_its_own"])
+@pytest.mark.parametrize(
+    "name", ["converted", "looked_up", "imported", "filled", "seen_through_a_view", "with_a_table_of_its_own"]
+)
 def test_an_installed_function(library, name):
     function = getattr(library, name)
     code = function.__code__
@@ -71,6 +80,7 @@ def test_an_installed_function(library, name):
     assert function.__code__ is code and type(np) is types.ModuleType
 
 
+@pytest.mark.exhaustive(target="vulkan")
 def test_a_float_from_an_array_is_weak(library, target):
     assert_same(eltc.jit(library.stretched)(X, target=target), library.stretched(X))
 

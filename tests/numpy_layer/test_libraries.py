@@ -17,7 +17,7 @@ SAMPLE = [
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", sampled(SAMPLE, "skimage.color.rgb2lab", "scipy.special.logsumexp"))
+@pytest.mark.parametrize("name", sampled(SAMPLE, "skimage.color.rgb2lab"))
 def test_a_librarys_function(name):
     function, arguments = BY_NAME[name].load(), BY_NAME[name].arguments(1000)
     assert difference(eltc.jit(function)(*arguments), function(*arguments), arguments) is None

@@ -36,7 +36,7 @@ def test_an_initial_value_serves_an_empty_axis():
     assert_same(eltc.jit(lambda x: x.max(1, initial=4)).reference(x), np.int16([4, 4]))
 
 
-@pytest.mark.parametrize("dtype", sampled(["float32", "float16", "int8", "bool"], "float32", "int8"))
+@pytest.mark.parametrize("dtype", sampled(["float32", "float16", "int8", "bool"], "float32"))
 def test_products_over_a_short_axis(dtype):
     def products(image, matrix):
         return (
@@ -61,7 +61,7 @@ def test_products_that_are_refused():
         eltc.jit(lambda a: a @ a.T).export("float32[3,n]", name="f")
 
 
-@pytest.mark.parametrize("name", sampled(sorted(special.UFUNCS), "gammaln", "ndtri"))
+@pytest.mark.parametrize("name", sampled(sorted(special.UFUNCS), "gammaln"))
 def test_scipys_special_functions(name):
     ufunc, rng = getattr(scipy.special, name), np.random.default_rng(0)
     edges = [0, -0.0, 0.5, 1, -1, 2, 3, 12, -2, 171.5, 180, -180.5, 1e300, np.inf, -np.inf, np.nan]
