@@ -4,6 +4,8 @@ Dask reads the chunks and finds the scales, and the eltc kernel, called on Dask 
 The same code runs on a cluster whose workers share the files.
 
     python examples/quantize_on_disk.py [MATRIX.npy CODES.npy]
+
+Needs `pip install '.[dask]'`.
 """
 
 from __future__ import annotations
