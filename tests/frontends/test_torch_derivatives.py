@@ -1,5 +1,6 @@
 """Gradients, tangents and batches of wrapped kernels, against finite differences and PyTorch's own."""
 
+import dataclasses
 import inspect
 
 import numpy as np
@@ -155,6 +156,14 @@ def test_transforms_agree_with_pytorch(transform):
         (eltc.swish, F.silu),
         (eltc.gelu, F.gelu),
         (eltc.softplus, F.softplus),
+        (eltc.leaky_relu, F.leaky_relu),
+        (eltc.elu, F.elu),
+        (lambda x: eltc.prelu(x, np.float32(0.25)), lambda x: F.prelu(x, torch.tensor([0.25]))),
+        (lambda x: eltc.hardswish(x * 3), lambda x: F.hardswish(x * 3)),
+        (lambda x: eltc.hardsigmoid(x * 3), lambda x: F.hardsigmoid(x * 3)),
+        (lambda x: x[3:5].std() + np.std(x[3:5]) + np.nanstd(x[3:5]), lambda x: x[3:5].std()),
+        (lambda x: np.linalg.norm(x[3:5]) + np.linalg.norm(x[2:6]), lambda x: x[3:5].norm() + x[2:6].norm()),
+        (lambda x: np.linalg.vector_norm(x[3:5], ord=3), lambda x: x[3:5].norm(3)),
         (eltc.sigmoid, torch.sigmoid),
         (lambda x: eltc.gelu(x, "tanh"), lambda x: F.gelu(x, approximate="tanh")),
         (lambda x: np.clip(x, 0, 1), lambda x: x.clamp(0, 1)),
@@ -261,3 +270,43 @@ def test_a_captured_parameter_does_not_lose_its_gradient_in_silence():
 def test_a_wrapped_kernel_fuses_into_another():
     inner = wrap(rms_norm)
     gradcheck(wrap(lambda x, w: inner(x * x, w) + x), uniform(3, 4), uniform(4))
+
+
+class Layer:
+    gain, calls = 2.0, 0
+
+
+@dataclasses.dataclass
+class Settings:
+    gain: float = 2.0
+
+
+@on_the_reference
+@pytest.mark.parametrize("kind", [Layer, Settings])
+def test_a_static_object_may_not_change_before_the_backward_pass(kind):
+    function, x, layer = wrap(eltc.jit(lambda x, layer: x * layer.gain, static="layer")), uniform(3), kind()
+    first = function(x, layer)
+    layer.gain = 3.0
+    second = function(x, layer)
+    layer.calls = 2  # which the function does not read
+    assert torch.autograd.grad(second.sum(), x)[0].tolist() == [3] * 3
+    with pytest.raises(eltc.TraceError, match="layer changed between the call and its backward pass"):
+        first.sum().backward()
+
+
+@on_the_reference
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_inference_may_capture_a_parameter(mode):
+    weight, x = torch.nn.Parameter(torch.tensor([1.0, 2, 3])), torch.ones(3)
+
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            return wrap(lambda x: x * weight)(x)
+
+    with mode():
+        assert Model()(x).tolist() == torch.export.export(Model(), (x,)).module()(x).tolist() == [1, 2, 3]
+
+
+def test_a_sequence_of_text_is_refused_by_name():
+    with pytest.raises(eltc.DTypeError, match="kinds"):
+        wrap(lambda x, kinds: x.astype(kinds[0]))(uniform(3), ("float32",))

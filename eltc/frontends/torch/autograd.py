@@ -48,6 +48,7 @@ def _spread(items: Sequence[Any], places: Sequence[int], count: int) -> tuple[An
 
 def _remember(ctx: Any, inputs: Sequence[Any], results: Sequence[Any]) -> None:
     ctx.call, *operands = inputs
+    ctx.settings = ctx.call.settings()
     ctx.are_floats = [y.is_floating_point() for y in results]
     ctx.save_for_backward(*operands)
     ctx.save_for_forward(*operands)
@@ -57,6 +58,7 @@ def _remember(ctx: Any, inputs: Sequence[Any], results: Sequence[Any]) -> None:
 @torch.compiler.disable  # type: ignore[untyped-decorator]
 def _backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
     call, operands = ctx.call, ctx.saved_tensors
+    call.check_unchanged(ctx.settings)
     wanted, given = _present(ctx.needs_input_grad[1:]), _present(gradients)
     seeds, found = [gradients[i] for i in given], list[Any]()
     if seeds:

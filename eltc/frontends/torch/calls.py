@@ -9,11 +9,14 @@ from typing import Any
 import torch
 
 from eltc.api import structure
+from eltc.api.arguments import UNCHANGING, Static
 from eltc.api.kernel import Kernel
-from eltc.frontends.derived import ONLY, Keywords, Rebuild, derived_kernel, unflattened
+from eltc.base.errors import TraceError
+from eltc.frontends.derived import ONLY, Keywords, Rebuild, derived_kernel, parameter_names, unflattened
 from eltc.frontends.torch import operators, programs, symbolic_shapes, tensors
 
 _SYMBOLS = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_NEVER_CHANGING = (*UNCHANGING, float, *_SYMBOLS)
 _is_autograds_batch = torch._C._functorch.is_legacy_batchedtensor
 
 
@@ -52,6 +55,22 @@ class TensorCall:
         for place, tensor in zip(self.places, operands):
             values[place] = tensor
         return values
+
+    def settings(self) -> dict[int, Static]:
+        """By position, the present versions of the compile-time arguments that can change, such as a layer's object."""
+        current = self.kernel._function.static_state.current
+        statics = {i: Static(x) for i, x in enumerate(self.values) if not isinstance(x, _NEVER_CHANGING)}
+        return {i: current(each) if each.may_change else each for i, each in statics.items()}
+
+    def check_unchanged(self, settings: dict[int, Static]) -> None:
+        """A gradient traces the function again, which must then compute what it did before."""
+        for i, old in settings.items():
+            if (old.state and old.state.changes()) or Static(old.value, old.state) != old:
+                name = parameter_names(self.kernel, self.keywords)[i]
+                raise TraceError(
+                    f"{self.kernel.__name__}: {name} changed between the call and its backward pass; "
+                    "give each call a copy, or pass what changes as a number or a tensor"
+                )
 
     def derived(
         self, body: Callable[..., Any], settings: tuple[Hashable, ...], operands: Sequence[Any], extra: Sequence[Any]

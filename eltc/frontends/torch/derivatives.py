@@ -245,3 +245,28 @@ RULES: dict[str, Callable[..., Any]] = {
     "quantize": _quantize,
     "dequantize": _dequantize,
 }
+
+
+def _flat_at_zero(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """For the root in a norm, whose slope at 0 is infinite and would make NaN of the whole gradient."""
+
+    def flat(g: Any, y: Any, x: Any, *others: Any) -> Any:
+        found = rule(g, y, x, *others)
+        return (where(x == 0, 0, found[0]), *found[1:]) if others else where(x == 0, 0, found)
+
+    return flat
+
+
+# Where PyTorch takes another side of a function's kink than its ops would. By the function's name, and the op's.
+RULES_INSIDE: dict[tuple[str, str], Callable[..., Any]] = {
+    ("prelu", "where"): lambda g, y, is_negative, scaled, x: (None, *_either(~(x > 0), g)),
+    ("leaky_relu", "where"): lambda g, y, is_negative, scaled, x: (None, *_either(~(x > 0), g)),
+    ("hardsigmoid", "minimum"): lambda g, y, x, top: _either(x < top, g),
+    ("hardswish", "minimum"): lambda g, y, x, top: _either(x < top, g),
+    ("hardswish", "maximum"): lambda g, y, x, bottom: _either(x > bottom, g),
+    **{
+        (function, root): _flat_at_zero(RULES[root])
+        for function in ("std", "nanstd", "linalg.norm", "linalg.vector_norm")
+        for root in ("sqrt", "power")
+    },
+}

@@ -11,7 +11,7 @@ from typing import Any
 from eltc.base import dtypes
 from eltc.base.dtypes import DType
 from eltc.base.errors import TraceError
-from eltc.frontends.torch.derivatives import CONSTANT, RULES, op, zeros_like
+from eltc.frontends.torch.derivatives import CONSTANT, RULES, RULES_INSIDE, op, zeros_like
 from eltc.frontends.torch.rewriting import BROADCAST_SCALES, ancestors, op_name, rewritten
 from eltc.graph.nodes import Node
 from eltc.graph.tracing import Tracer, as_tracer, shape_of
@@ -83,7 +83,7 @@ def _varying(nodes: Sequence[Node], sources: Sequence[Node], constants: Collecti
 
 def _operand_gradients(node: Node, gradient: Tracer) -> Sequence[Tracer | None]:
     assert node.typing is not None
-    if (rule := RULES.get(op_name(node))) is None:
+    if (rule := RULES_INSIDE.get((node.label, op_name(node))) or RULES.get(op_name(node))) is None:
         named = node.label if node.label == op_name(node) else f"{op_name(node)}, which {node.label} uses,"
         raise TraceError(f"{named} has no derivative; use torch.no_grad(), or .detach() the kernel's inputs")
     operands = [*map(_widened, node.inputs, node.typing.operands)]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar
+from torch.utils._python_dispatch import _disable_current_modes
 
 from eltc.api.arguments import node_for
 from eltc.api.kernel import Kernel
@@ -69,7 +70,8 @@ def trace(kernel: Kernel, keywords: Keywords, values: Sequence[Any]) -> Traced:
 
     def trace_with(sizes: _Sizes) -> Traced:
         shapes: list[Shape] = [tuple(sizes[n] if isinstance(n, str) else n for n in shape) for shape in named]
-        ending = function._trace(arguments, shapes, is_call=False, recording=None)
+        with _disable_current_modes():  # under which a captured tensor could not be read
+            ending = function._trace(arguments, shapes, is_call=False, recording=None)
         function.report_lost_writes(node.label for node in ending.changed)
         graph = ending.graph
         return Traced(

@@ -12,6 +12,8 @@ import torch
 from torch.autograd import forward_ad
 
 from eltc.api.kernel import Kernel, jit
+from eltc.base import dtypes
+from eltc.base.arrays import as_array
 from eltc.base.errors import ArgumentError
 from eltc.frontends.derived import flattened, parameter_names, split_options
 from eltc.frontends.torch import autograd, numbered
@@ -67,7 +69,10 @@ class Wrapped:
         keywords, values = flattened(args, kwargs)
         if any(isinstance(x, np.ndarray | np.generic | list | tuple) for x in values):
             names = parameter_names(kernel, keywords)
-            values = [x if name in kernel._function.static else _as_operand(x) for name, x in zip(names, values)]
+            values = [
+                x if name in kernel._function.static else _as_operand(x, f"{self.__name__}, {name}")
+                for name, x in zip(names, values)
+            ]
         call, operands = TensorCall.of(kernel, keywords, values, is_compiled=is_compiled)
         # A graph that is saved must hold the operator, which has derivatives of its own, and not a Python function.
         is_saved = _is_tracing() or torch.compiler.is_exporting()
@@ -93,13 +98,15 @@ class Wrapped:
         return f"<eltc.torch.wrap of {self._kernel!r}>"
 
 
-def _as_operand(value: Any) -> Any:
+def _as_operand(value: Any, where: str) -> Any:
     """A tensor for what a kernel reads as an array. A NumPy scalar keeps its type, as a tensor of rank 0 does."""
     if not isinstance(value, np.ndarray | np.generic | list | tuple) or isinstance(value, str):
         return value
     if isinstance(value, list | tuple) and any(isinstance(item, torch.Tensor) for item in value):
         raise ArgumentError("a wrapped kernel takes each tensor as an argument of its own, and not in a list")
-    return as_tensor(np.array(value))
+    array = np.array(as_array(value, where))
+    dtypes.canonical(array.dtype, where)
+    return as_tensor(array)
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
