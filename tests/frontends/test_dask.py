@@ -243,9 +243,20 @@ def test_a_huge_array_keeps_small_chunks(name):
     assert np.prod(result.chunksize) * 8 <= 128 << 20
 
 
-def test_what_needs_a_huge_chunk_is_refused():
+def test_what_needs_a_huge_chunk_is_refused(monkeypatch):
+    monkeypatch.setattr("eltc.frontends.dask.calls._memory_bytes", lambda: 8 << 30)
     x = da.zeros((200_000, 200_000), chunks=4000)
     with pytest.raises(eltc.ShapeError, match=r"x: axis 1 is needed whole.*x\.rechunk\({0: 'auto', 1: -1}\)"):
         eltc.jit(lambda x: x[:, [7, 1, 199_999]])(x)
     with pytest.raises(eltc.ShapeError, match="320,000,000,000 bytes; do that step with Dask"):
         eltc.jit(lambda x, i: x[i][:, i])(x, np.int32([7, 1]))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x[:, [7, 1, 15]], lambda x: x + np.arange(x.shape[1])[::-1] * x[:, [3]]]
+)
+def test_a_join_past_the_limit_that_fits_in_memory_only_warns(function, interpreted):
+    x = floats(12, 16)
+    with dask.config.set({"array.chunk-size": 256}), pytest.warns(da.PerformanceWarning, match="1 is needed whole"):
+        result = eltc.jit(function)(da.from_array(x, (5, 6)))
+    assert_same(result.compute(scheduler="sync"), function(x))

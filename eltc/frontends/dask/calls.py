@@ -1,9 +1,10 @@
-"""A call on Dask arrays, whose chunks stay within Dask's limit, `array.chunk-size`."""
+"""A call on Dask arrays, whose chunks stay within Dask's limit, `array.chunk-size`, where they can."""
 
 from __future__ import annotations
 
 import contextlib
 import math
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from eltc.api.call import Call
 from eltc.api.kernel import Kernel
 from eltc.backends import targets
 from eltc.base import symbolic
-from eltc.base.errors import ArgumentError, ShapeError
+from eltc.base.errors import ArgumentError, ShapeError, warn
 from eltc.frontends.dask.cuts import Axis, Cut, Lengths, cuts_of, needed
 from eltc.frontends.dask.moves import MOVES, views_of_operands
 from eltc.frontends.dask.tasks import blockwise
@@ -43,7 +44,7 @@ def lazy_call(call: Call) -> Any:
         try:
             results = _in_steps(call, given, shapes)
         except _TooLarge:
-            raise ShapeError(*first.args) from None  # which is about the caller's own array
+            results = _past_the_limit(call, given, shapes, *first.args)  # which is about the caller's own array
     else:
         if _outgrow(results, [*filter(is_lazy, given.values())]):  # as np.tile makes them
             with contextlib.suppress(_TooLarge):
@@ -66,13 +67,30 @@ def _check(call: Call) -> None:
             raise ShapeError(f"{where}: its shape is {operand.shape}; call .compute_chunk_sizes() on it")
 
 
-def _in_one_pass(call: Call, results: Sequence[Node], given: Mapping[Node, Any], shapes: Lengths) -> list[Any]:
+def _past_the_limit(call: Call, given: Mapping[Node, Any], shapes: Lengths, message: str) -> list[Any]:
+    """Nothing keeps the chunks small, so they are joined with a warning, if this machine has room for that."""
+    try:
+        results = _in_one_pass(call, call.graph.results, given, shapes, room=_memory_bytes() // 2)
+    except _TooLarge as error:
+        raise ShapeError(*error.args) from None
+    warn(message, da.PerformanceWarning)
+    return results
+
+
+def _memory_bytes() -> int:
+    """0 on a system that does not say."""
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 0
+
+
+def _in_one_pass(
+    call: Call, results: Sequence[Node], given: Mapping[Node, Any], shapes: Lengths, room: int = 0
+) -> list[Any]:
     """Each task runs all ops between `given` and the results, and takes whole those axes that the ops need whole."""
     nodes, given = needed(results, given), dict(given)
     cuts = cuts_of(nodes, given, shapes)
     for node in nodes:
         if is_lazy(given.get(node)):
-            _check_joined_chunks(call.name, node, given[node], cuts)
+            _check_joined_chunks(call.name, node, given[node], cuts, room)
         elif node.constant is not None and any(len(cuts[node, i].chunks) > 1 for i in range(node.ndim)):
             given[node] = node.constant  # a captured array that is cut becomes an operand
 
@@ -119,16 +137,18 @@ def _outgrow(results: Sequence[Any], operands: Sequence[Any]) -> bool:
     return any(math.prod(y.chunksize) > max(largest, _limit() / y.itemsize) for y in results)
 
 
-def _check_joined_chunks(name: str, node: Node, x: Any, cuts: Mapping[Axis, Cut]) -> None:
-    """Chunks are joined only while that is cheap. A reduced axis is always whole, which keeps the order of a sum."""
+def _check_joined_chunks(name: str, node: Node, x: Any, cuts: Mapping[Axis, Cut], room: int) -> None:
+    """Chunks are joined while that is cheap, or up to `room` bytes if it is not for a reduction.
+
+    A reduced axis is always whole, which keeps the order of a sum.
+    """
     axes = [axis for axis in range(x.ndim) if len(cuts[node, axis].chunks) == 1 and x.chunksize[axis] < x.shape[axis]]
     nbytes = x.itemsize * math.prod(max(cuts[node, axis].chunks) for axis in range(x.ndim))
-    if not axes or nbytes <= _limit():
+    reduced = [axis for axis in axes if cuts[node, axis].is_reduced]
+    if not axes or nbytes <= max(_limit(), 0 if reduced else room):
         return
-    why = "is reduced" if cuts[node, axes[0]].is_reduced else "is needed whole"
+    why = f"axis {reduced[0]} is reduced" if reduced else f"axis {axes[0]} is needed whole"
     chunks = {axis: -1 if axis in axes else "auto" for axis in range(x.ndim)}
     fits = x.itemsize * math.prod(x.shape[axis] for axis in axes) <= _limit()
     advice = f"pass {node.label}.rechunk({chunks})" if fits else "do that step with Dask, or raise its array.chunk-size"
-    raise _TooLarge(
-        f"{name}, {node.label}: axis {axes[0]} {why}, and joining its chunks would take {nbytes:,} bytes; {advice}"
-    )
+    raise _TooLarge(f"{name}, {node.label}: {why}, and joining its chunks would take {nbytes:,} bytes; {advice}")
