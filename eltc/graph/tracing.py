@@ -61,6 +61,8 @@ def _operators(name: str) -> tuple[Callable[[Tracer, Any], Tracer], ...]:
     """The plain, the reflected and the augmented form of a binary operator."""
 
     def augmented(self: Tracer, other: Any) -> Tracer:
+        if hasattr(type(other), "_stored_in"):  # an array with labels, which lines its axes up
+            other = other._stored_in(self)
         return self.updated(_call(name, self, other), name)
 
     return _forward(name), lambda self, other: _call(name, other, self), augmented

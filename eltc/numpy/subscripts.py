@@ -76,6 +76,10 @@ def write(x: Tracer, key: Any, value: Any) -> None:
     if not x.cell.is_array:
         raise TypeError(f"'numpy.{x.dtype}' object does not support item assignment")
     items = keys.items_of(key)
+    if hasattr(type(value), "_stored_in") and all(
+        item is ... or (type(item) is slice and item == slice(None)) for item in items
+    ):
+        value = value._stored_in(x)  # an array with labels, which lines its axes up
     if (kind := _kind(items)) == "mask":
         if not (_is_one_mask(items) and _masked(x, items).store(value)):
             scattering.write(x, _with_positions_for_masks(items), value)

@@ -218,3 +218,51 @@ def test_branches_and_writes():
 def test_importing_eltc_imports_no_other_array_library():
     script = "import sys, eltc; eltc.add, eltc.evaluate; print({'torch', 'pandas', 'xarray', 'dask'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def accumulated(a, b):
+    total = np.zeros(a.shape, "f4")
+    total += b
+    total *= a
+    total -= b
+    return total
+
+
+def filled(a, b):
+    y = np.empty(a.shape, "f4")
+    y[:] = b
+    return y
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b: np.ones(a.shape) * b,
+        lambda a, b: np.broadcast_to(b, a.shape) + a,
+        lambda a, b: a.ravel()[::-1].reshape(a.shape) + b,
+        lambda a, b: np.where(a.ravel().reshape(a.shape) > 2, b, 0) + a,
+        lambda a, b: eltc.maximum(np.full(a.shape, 3), b),
+        accumulated,
+        filled,
+    ],
+)
+@pytest.mark.parametrize("a", [A, SQUARE.reset_coords(drop=True)], ids=["oblong", "square"])
+@pytest.mark.parametrize("b_of", [lambda a: a.T * 2, lambda a: a.sum("x")], ids=["transposed", "lower rank"])
+def test_an_array_without_names_may_have_the_calls_shape(function, a, b_of):
+    found = eltc.jit(function).reference(a, b := b_of(a))
+    assert found.dims == a.dims
+    assert found.values.tolist() == function(a.values, b.broadcast_like(a).transpose(*a.dims).values).tolist()
+
+
+def test_an_array_without_names_that_fits_is_paired_as_in_xarray():
+    weights = np.float32([1, 2, 3])
+    check(lambda a, b: a + b * weights, SQUARE, SQUARE.T)
+    check(lambda a, b: a + b * np.arange(len(b), dtype="f4"), SQUARE, COLUMN)
+    found = eltc.jit(lambda a, b: a + b * weights).reference(A, A.T)  # which xarray refuses
+    xr.testing.assert_equal(found, A + A * weights)
+
+
+def test_results_have_the_calls_order_unless_the_function_chooses():
+    found = eltc.jit(lambda a, b: (b * 2, a.T)).reference(A, A.T)
+    assert [x.dims for x in found] == [("y", "x"), ("x", "y")]
+    xr.testing.assert_equal(found[0], A * 2)

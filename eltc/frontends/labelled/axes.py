@@ -11,6 +11,7 @@ from eltc.base.traversal import post_order
 from eltc.graph.geometry import Geometry
 from eltc.graph.nodes import Node
 from eltc.graph.tracing import Tracer, shape_of
+from eltc.ops.indexing import WHOLE
 
 T = TypeVar("T")
 
@@ -106,6 +107,16 @@ class Axes(dict[Node, Labels]):
 
 def _is_elementwise(node: Node) -> bool:
     return node.op is not None and type(node.op.geometry) is Geometry
+
+
+def is_elementwise_or_broadcast(node: Node) -> bool:
+    return _is_elementwise(node) or (node.op is not None and node.op.name == "broadcast")
+
+
+def counts_axes(node: Node) -> bool:
+    """Whether an op with an array for its result picks an axis by its position."""
+    has_key = any(item != WHOLE for item in node.attrs.get("key", ()))
+    return bool(node.ndim) and (has_key or "axis" in node.attrs or "axes" in node.attrs)
 
 
 def _common(values: set[T]) -> T | None:

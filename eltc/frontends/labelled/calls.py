@@ -90,7 +90,7 @@ def _traced(
     arrays, rebuild = leaves(returned)
     if not arrays and not function.inplace:
         return returned  # which is refused
-    results = [as_tracer(x) for x in arrays]
+    results = [as_tracer(x) if function.inplace else kind.as_result(as_tracer(x), scope) for x in arrays]
     labels = [_labels_of(x, scope, getattr(given, "is_librarys", False)) for x, given in zip(results, arrays)]
     ends = [x.node for x in (*results, *values) if isinstance(x, Tracer)]
     kind.compare_graph(scope, post_order(ends, lambda node: node.inputs))

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 from eltc.frontends.labelled.axes import Axes
+from eltc.graph.nodes import Node
 from eltc.graph.tracing import Tracer
 
 
@@ -27,6 +28,7 @@ class Scope:
     def __init__(self, described: Described):
         self.described, self.axes = described, Axes()
         self.warnings: dict[str, Tracer | None] = {}  # each with the bool that says whether it holds in a call
+        self.lined_up: set[Node] = set()  # the transposes that pair by name, and that the function did not ask for
         self.uses_names = False  # the function has called a method that no ndarray has
 
     def warn(self, message: str, where: Any = None) -> None:

@@ -7,14 +7,17 @@ import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from eltc.base import dtypes
 from eltc.base.errors import ArgumentError, ShapeError
 from eltc.base.traversal import post_order
+from eltc.frontends.labelled.axes import counts_axes, is_elementwise_or_broadcast
 from eltc.frontends.labelled.scope import Scope
 from eltc.graph.cells import Cell
 from eltc.graph.nodes import Node
-from eltc.graph.tracing import Tracer, shape_of
-from eltc.ops.indexing import WHOLE
+from eltc.graph.tracing import Tracer, as_tracer, shape_of
+from eltc.ops.shapes import broadcast_to
 
 Names = tuple[Hashable, ...]
 # NumPy's functions that call the method of that name, if an object has one.
@@ -53,6 +56,18 @@ class Labelled(Tracer):
     def _paired(self, operands: Sequence[Any], onto: Names | None = None) -> tuple[list[Any], Names | None]:
         """The operands of an elementwise op as plain tracers that broadcast, and the result's `order`."""
         raise NotImplementedError
+
+    def _meets_the_calls_shape(self, operands: Sequence[Any]) -> bool:
+        """Whether, to be paired with an array that has no names, these must first be `_spread`."""
+        return False
+
+    def _spread(self, operands: Sequence[Any]) -> list[Any]:
+        """The operands as plain tracers that broadcast against an array with all the call's dimensions."""
+        raise NotImplementedError
+
+    @staticmethod
+    def as_result(x: Tracer, scope: Scope) -> Tracer:
+        return x
 
     def _compare_method(self, name: str, args: Sequence[Any], kwargs: dict[str, Any], *, from_numpy: bool) -> None:
         """Warns where the library's method of this name would give another result than an ndarray's."""
@@ -101,6 +116,13 @@ class Labelled(Tracer):
             return result
 
         paired, order = self._paired(operands) if len({x._names for x in operands if x.ndim}) > 1 else ([], None)
+        if self._meets_the_calls_shape([*args, *kwargs.values(), *_shape_given_to(function, args, kwargs)]):
+            with contextlib.suppress(ShapeError, ArgumentError):
+                spread, others = self._spread(operands), _tracers_in([*args, *kwargs.values()])
+                starts = [x.node for x in (*spread, *others)]
+                result = run(spread)
+                if starts != [x.node for x in (*spread, *others)] or _only_pairs(result, starts):  # it wrote, or paired
+                    return self._labelled(result, is_librarys=False, order=None)
         moved = {new.node for new, old in zip(paired, before) if new.node is not old}
         try:
             result = run([*map(plain, operands)])
@@ -126,6 +148,12 @@ class Labelled(Tracer):
         if names and isinstance(value, Labelled) and {*(value._names or ())} <= {*names}:
             return self._paired([value], names)[0][0]
         return plain(value)
+
+    def _stored_in(self, target: Tracer) -> Any:
+        """This array as a plain tracer, for `target += self` or `target[...] = self` on a plain one."""
+        if self._meets_the_calls_shape([target, self]):
+            return self._spread([self])[0]
+        return type(self)(target.cell, self.scope, is_librarys=False)._like_this(self)
 
     def _labelled(self, result: Any, *, is_librarys: bool, order: Names | None, like: Sequence[Labelled] = ()) -> Any:
         """An ndarray that is made of the arrays `like` goes on being paired by name, if it still has their axes."""
@@ -268,13 +296,25 @@ def _nodes_between(operands: Sequence[Node], result: Any) -> list[Node]:
     return [node for node in post_order(ends, lambda x: () if x in operands else x.inputs) if node not in operands]
 
 
+def _shape_given_to(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tracer]:
+    """For `broadcast_to`, an array of the shape that its operand is to be paired with."""
+    if getattr(function, "__name__", "") != "broadcast_to":
+        return []
+    return [broadcast_to(as_tracer(np.False_), shape) for shape in (*args[1:2], *filter(None, [kwargs.get("shape")]))]
+
+
+def _only_pairs(result: Any, operands: Sequence[Node]) -> bool:
+    """Whether all ops on the way to `result` are elementwise, or broadcasts."""
+    steps = [node for node in _nodes_between(operands, result) if node.op]
+    return bool(steps) and all(map(is_elementwise_or_broadcast, steps))
+
+
 def _counts_axes_of(arrays: set[Node], result: Any, operands: Sequence[Node]) -> bool:
     """Whether, on the way to `result`, an op names an axis of a value that comes from `arrays` alone."""
     arrays = set(arrays)
     for node in _nodes_between([*operands, *arrays], result):
         if (inputs := [x for x in node.inputs if x.ndim]) and arrays.issuperset(inputs):
             arrays.add(node)
-            has_key = any(item != WHOLE for item in node.attrs.get("key", ()))
-            if node.ndim and (has_key or "axis" in node.attrs or "axes" in node.attrs):
+            if counts_axes(node):
                 return True
     return False

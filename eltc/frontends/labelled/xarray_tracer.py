@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ import xarray
 
 from eltc.base import dtypes
 from eltc.base.errors import ArgumentError, DTypeError, ShapeError, TraceError
+from eltc.base.traversal import post_order
 from eltc.frontends.labelled import skipping_nan
-from eltc.frontends.labelled.axes import Axis
+from eltc.frontends.labelled.axes import Axis, Labels, counts_axes
 from eltc.frontends.labelled.scope import Scope
 from eltc.frontends.labelled.tracer import Labelled, Names, plain
 from eltc.graph.nodes import Node
-from eltc.graph.tracing import Tracer, as_tracer
+from eltc.graph.tracing import Tracer, as_tracer, shape_of
 from eltc.ops.indexing import index
 from eltc.ops.layout import transpose
 from eltc.ops.ternary import where
@@ -38,7 +40,45 @@ class DataArrayTracer(Labelled):
         if onto and not {*onto} >= {*in_xarray}:
             raise ShapeError(f"an array with the dimensions {onto} cannot store a result with {in_xarray}")
         order = onto or self._chosen_order([n for _, n in named], in_xarray)
-        return [_arranged(x, order) if isinstance(x, Labelled) else x for x in operands], onto or in_xarray
+        paired = [_arranged(x, order) if isinstance(x, Labelled) else x for x in operands]
+        if not onto and self._meets_the_calls_shape(paired):
+            return self._spread(operands), None
+        return paired, onto or in_xarray
+
+    def _spread(self, operands: Sequence[Any]) -> list[Any]:
+        return [_arranged(x, self.scope.described.all_dimensions) if isinstance(x, Labelled) else x for x in operands]
+
+    def _meets_the_calls_shape(self, operands: Sequence[Any]) -> bool:
+        """Whether an array without names stands for the call's dimensions, as in `np.ones(a.shape) * b`.
+
+        xarray gives it those of the other operands, so that holds only where it does not fit them, or where it is
+        made of arguments that have the call's.
+        """
+        scope, whole = self.scope, self.scope.described.all_dimensions
+        named = [x for x in operands if isinstance(x, Tracer) and any(scope.axes[x.node])]
+        if scope.uses_names or not named or all(_ends(whole, scope.axes[x.node]) for x in named):
+            return False
+        own = [
+            {n for n in lengths if n != 1} for lengths in zip_longest(*(shape_of(x)[::-1] for x in named), fillvalue=1)
+        ]
+        arrays = [as_tracer(x) for x in operands if _is_array(x)]
+        for x in (x for x in arrays if 0 < x.ndim <= len(whole) and not any(scope.axes[x.node])):
+            if x.ndim > len(own) or any(n != 1 and n not in each for n, each in zip(shape_of(x)[::-1], own)):
+                return True
+            leaves = [scope.axes[node] for node in post_order([x.node], lambda node: node.inputs) if not node.inputs]
+            if x.ndim == len(whole) and any(map(any, leaves)) and all(_ends(whole, axes) for axes in leaves):
+                return True
+        return False
+
+    @staticmethod
+    def as_result(x: Tracer, scope: Scope) -> Tracer:
+        """Code for ndarrays gets its results in the order of the kernel's arguments, unless it picks axes itself."""
+        names, whole = scope.axes.names(x.node), scope.described.all_dimensions
+        if names and names != whole and {*names} == {*whole} and not scope.uses_names:
+            nodes = {*post_order([x.node], lambda node: node.inputs)} - scope.lined_up
+            if not any(counts_axes(node) or (node.op and node.op.name == "relayout") for node in nodes):
+                x = transpose(x, [*map(names.index, whole)])
+        return x
 
     def _chosen_order(self, operands: Sequence[Names], in_xarray: Names) -> Names:
         """Code for ndarrays counts on the order of the kernel's arguments, as in `(gain * x).mean(-1)`."""
@@ -190,6 +230,16 @@ def _is_names(value: Any) -> bool:
     return any(isinstance(item, str) or item is ... for item in items)
 
 
+def _is_array(value: Any) -> bool:
+    is_numbers = isinstance(value, list) and all(isinstance(item, int | float) for item in value)
+    return is_numbers or isinstance(value, Tracer | np.ndarray)
+
+
+def _ends(dimensions: Names, axes: Labels) -> bool:
+    """Whether those of the axes that have a name are at its place, counted from the end."""
+    return all(not axis or axis.name == name for axis, name in zip(axes[::-1], dimensions[::-1]))
+
+
 def _arranged(x: Labelled, order: Names) -> Any:
     """x as a plain tracer that broadcasts against an array with these dimensions."""
     names, result = x._names, plain(x)
@@ -197,6 +247,7 @@ def _arranged(x: Labelled, order: Names) -> Any:
         return result
     if (axes := [names.index(name) for name in order if name in names]) != sorted(axes):
         result = transpose(result, axes)
+        x.scope.lined_up.add(result.node)
     rest = order[min(map(order.index, names)) :]
     return (
         result if len(rest) == len(names) else index(result, tuple(slice(None) if n in names else None for n in rest))
