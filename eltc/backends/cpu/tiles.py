@@ -25,6 +25,7 @@ _MAX_TILE_CODE = 6000  # primitives times registers in one tile
 # An operand's tile is joined from its contiguous pieces. Past these limits, that takes seconds to compile.
 _MAX_JOINS = 256
 _MAX_JOINS_TIMES_LANES = 40_000
+_MAX_DROPPED_BYTES = 8192  # of all operands, which are loaded only since they lie in gaps
 _MAX_GATHERED = 512  # elements of all operands, each of which is a load of its own
 
 
@@ -57,6 +58,8 @@ class TileSearch:
         self._nest, self._cpu, program = nest, cpu, nest.program
         self._extents, self._addresses = parallel_part(nest.extents, nest.stage)
         self._strides = tuple(address.strides for address in parallel_part(nest.extents, compiled)[1])
+        rank = len(self._extents)
+        self._loads = [(buffer.dtype.itemsize, address.strides[:rank]) for buffer, address in compiled.reads if buffer]
         self.register = max(cpu.vector_bytes // program.widest, 1)  # its lanes
         # Several registers at once hide latency, and let narrow types fill theirs. But IREE's masked remainder
         # costs time to compile for each lane.
@@ -87,7 +90,9 @@ class TileSearch:
             return False
         in_tile = [axis for axis, length in enumerate(tile.lengths) if length > 1]
         gathers = sum(address.is_irregular_along(*in_tile) for address in self._addresses)
-        return gathers * lanes <= _MAX_GATHERED and not _is_scattered(tile.lengths, self._strides)
+        dropped = sum(itemsize * _dropped(tile.lengths, strides) for itemsize, strides in self._loads)
+        is_quick = gathers * lanes <= _MAX_GATHERED and dropped <= _MAX_DROPPED_BYTES
+        return is_quick and not _is_scattered(tile.lengths, self._strides)
 
     def cost(self, tile: Tile) -> Cost:
         return Cost(not tile.small, not tile.is_for_bytes, 1 / tile.columns)
@@ -153,3 +158,10 @@ def _is_scattered(tile: tuple[int, ...], strides: tuple[Shape, ...]) -> bool:
     lanes = shuffles.lanes(tile)
     joins = sum(len(shuffles.pieces(lanes, each, gaps=True)[0]) - 1 for each in strides)
     return joins > _MAX_JOINS or joins * len(lanes) > _MAX_JOINS_TIMES_LANES
+
+
+@functools.lru_cache(maxsize=256)
+def _dropped(tile: tuple[int, ...], strides: Shape) -> int:
+    """The elements that are loaded with an operand's tile, and that no lane takes."""
+    pieces, places = shuffles.pieces(shuffles.lanes(tile), strides, gaps=True)
+    return sum(piece.length for piece in pieces) - len(set(places))
