@@ -30,6 +30,7 @@ class Costs(NamedTuple):
     hoisted_lanes: int  # what the inner loop does not change is computed once for a row, in so many lanes; 0 if not
     row_elements: int  # the longest row that a block can keep between its nests
     cache_bytes: int  # of temporaries that stay near: whole ones, or the rows that a halo needs
+    divided_load: float = 0  # for a lane to divide its counter and load by itself; 0 where all lanes work that way
     # These keep the time to compile in proportion to the program.
     max_copies: int = 128  # steps that a nest may repeat to spare storing one value
     max_steps: int = 512  # in one nest

@@ -100,6 +100,52 @@ def test_a_cpu_selects_between_the_parts_of_no_join(function, shapes):
     assert all(address.irregular == 0 and buffer for nest in nests for buffer, address in nest.stage.accesses)
 
 
+def _with_zeros(x, *keys):
+    for key in keys:
+        x = x.copy()
+        x[key] = 0
+    return x
+
+
+RESHAPED = {
+    "a broadcast row": lambda x: np.roll(x + x[0], 2),
+    "a broadcast column": lambda x: np.diff((x * x[:, :1]).ravel()),
+    "other rows": lambda x: x[:, 1:].reshape(-1, 100) + 1,
+    "tile": lambda x: np.tile(x[0], 1000)[3:] + 1,
+    "repeat": lambda x: np.repeat(x.ravel(), 3)[1:] + 1,
+    "a join": lambda x: np.roll(_with_zeros(x, np.s_[:, -1]).ravel(), 2),
+    "a diagonal": lambda x: _with_zeros(x.ravel(), np.s_[::71]) + 1,
+    "a long period": lambda x: _with_zeros(x.ravel(), np.s_[3::100]) * 2,
+}
+
+
+@pytest.mark.parametrize("name", RESHAPED)
+def test_no_lane_divides_its_counter(name):
+    nests = planned(RESHAPED[name], (1000, 70)).nests.nests
+    assert all(address.irregular == 0 for nest in nests for _, address in nest.stage.accesses)
+
+
+@pytest.mark.parametrize("name", sampled(RESHAPED, "a broadcast row", "a long period"))
+def test_reshaped_values_are_right(name):
+    x = np.random.default_rng(3).random((1000, 70), "f4")
+    assert_same(eltc.jit(RESHAPED[name])(x), RESHAPED[name](x))
+
+
+@pytest.mark.parametrize("function", [lambda x: np.roll(x[1:] * 2, 1), lambda x: (x + x[0]).ravel() * 2])
+def test_a_reshape_whose_divisions_vanish_stores_nothing(function):
+    assert _temporaries(function, (1000, 70)) == []
+
+
+def test_many_reads_with_gaps_get_a_narrow_tile():
+    """A wide one takes ten seconds to compile."""
+
+    def pooled(x):
+        return sum(x[i::8, j::8] for i in range(8) for j in range(8))
+
+    (dispatch,) = planned(pooled, (512, 512)).scheduled.code.dispatches
+    assert dispatch.schedule.tile == (1, 4)
+
+
 def test_explain_gives_each_choice_and_its_reason():
     text = eltc.jit(repeated(jacobi, 2)).explain(np.empty(FULL_HD, "f4"), target="x86-64-v3")
     assert "float32[1080, 1920]: computed for each block, with a halo of 2 rows, because it is read" in text

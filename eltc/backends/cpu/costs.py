@@ -17,6 +17,7 @@ COSTS = Costs(
     hoisted_lanes=16,
     row_elements=BLOCK_ELEMENTS,
     cache_bytes=256 << 10,
+    divided_load=256,
 )
 
 _MAX_UNROLLED_ROW = 8

@@ -19,6 +19,7 @@ from eltc.lowering.plan.loops import affine, split
 
 MAX_SHARING = 8  # regions in one nest
 _MAX_UNROLLED = 8  # steps of a loop whose tests are not linear, as for `y[1::3] = v`
+_LONG_PERIOD = 64  # of such a test, as for a diagonal
 _MANY_TESTS = 16
 _REMEMBERED = 512  # answers, since the steps of a loop ask the same questions
 
@@ -97,6 +98,9 @@ def edge_of(test: Size, loops: tuple[Loop, ...]) -> Edge | None:
     names = [name for name in symbolic.symbols(test) if name.startswith("#")]
     if not {loop.counter for loop in loops}.issuperset(names) or not _cut(Region(loops, ()), test):
         return None
+    finer, (rest,) = split(list(loops), [test])
+    if affine(rest, finer).irregular != 0 and not _cut_periodic(Region(tuple(finer), ()), rest):
+        return None  # as for `(i - 2) % 70`, which still divides once `i` is split
     address = affine(test, loops)
     if len(names) == 1 and address.irregular == 0 and isinstance(stride := address.strides[address.axes[0]], int):
         return names[0], _edge(address.offset, stride)
@@ -155,15 +159,26 @@ def _cut(region: Region, test: Size) -> Sequence[Region]:
 
 
 def _cut_periodic(region: Region, test: Size) -> list[Region]:
-    """For a test such as `i % 3 == 0`: cuts off what is left after whole periods, or else the first of few steps."""
+    """For a test such as `i % 3 == 0`: cuts off the first of few steps, or the rest after whole periods.
+
+    A loop within one period is cut where its quotient changes.
+    """
     loop, *others = [loop for loop in region.loops if loop.counter in symbolic.symbols(test)] or [Loop("", 0)]
     if others or not isinstance(loop.extent, int) or not loop.extent:
         return []
     if loop.extent <= _MAX_UNROLLED:
         return _in_two(region, loop, 1)
-    divisors = (atom.args[1] for atom in symbolic.atoms(test) if atom.function == "floordiv")
-    periods = [n for n in divisors if isinstance(n, int) and n <= _MAX_UNROLLED and loop.extent % n]
-    return _in_two(region, loop, loop.extent // periods[0] * periods[0]) if periods else []
+    for dividend, period in (atom.args for atom in symbolic.atoms(test) if atom.function == "floordiv"):
+        if not isinstance(period, int):
+            continue
+        shift = dividend - symbolic.symbol(loop.counter, loop.extent)
+        if isinstance(shift, int) and 0 < -shift % period < loop.extent <= period:
+            return _in_two(region, loop, -shift % period)
+        # With periods in between, each length of the rest would have its own code.
+        pays = period <= _MAX_UNROLLED or (isinstance(shift, int) and period >= _LONG_PERIOD)
+        if pays and loop.extent > period and loop.extent % period:
+            return _in_two(region, loop, loop.extent - loop.extent % period)
+    return []
 
 
 def _decides(region: Region) -> bool:

@@ -19,6 +19,7 @@ from eltc.lowering.forms.loops import is_intricate
 from eltc.lowering.forms.request import Placement, Request, ResultLayout, Stored
 from eltc.lowering.passes.memory_order import MemoryOrders
 from eltc.lowering.passes.placement.costs import Cone, CostModel
+from eltc.lowering.passes.placement.reshaped import ReshapedReads
 from eltc.lowering.passes.placement.uses import PlannedNest, UseFlow, Uses, element_count, whole
 from eltc.lowering.plan.regions import Edge, region_count
 
@@ -50,6 +51,7 @@ class _Placer:
         self._inlined_joins: set[Node] = set()
         self._repeated: dict[Node, Uses] = {}  # the values that are stored for what they cost
         self.stored = dict(request.stored)
+        self._reshaped = ReshapedReads(request, self._flow, self.stored)
         self.nests: dict[Hashable, PlannedNest] = {}  # those that fill scratch
 
     def add_results(self) -> list[list[int]]:
@@ -79,8 +81,11 @@ class _Placer:
         uses = self._uses.pop(node, None)
         if not uses or node.number or (0 in self._shapes[node] and node not in self.stored):
             return
-        if node.op is not None and node not in self.stored and (why := self._why_stored(node, uses)):
-            self.stored[node] = Stored(why)
+        if node.op is not None and node not in self.stored:
+            if self._is_better_reshaped_in_memory(node, uses):
+                self.stored[node] = Stored("its reshaped rows would be gathered", "C")
+            elif why := self._why_stored(node, uses):
+                self.stored[node] = Stored(why)
         if node.op is None or node in self.stored or not node.op.traits.only_moves:
             for use in uses:
                 use.nest.steps += 1
@@ -114,6 +119,11 @@ class _Placer:
         nest = self.nests.setdefault(key, new)
         nest.roots.append(node)
         return nest
+
+    def _is_better_reshaped_in_memory(self, node: Node, uses: Uses) -> bool:
+        if not self._costs.divided_load or not (spared := self._reshaped.spared(node, uses)):
+            return False
+        return spared * self._costs.divided_load > self._model.time_to_store(node, uses)
 
     def _why_stored(self, node: Node, uses: Uses) -> str | None:
         assert node.op is not None

@@ -75,6 +75,10 @@ class CostModel:
         spare = self._costs.spare_ops * node.dtype.itemsize * max(element_count(use.nest.shape) for use in uses)
         return saved - spent - spare - self._costs.nest
 
+    def time_to_store(self, node: Node, uses: Uses) -> float:
+        """For a node that is computed only once either way."""
+        return element_count(self._shapes[node]) * self._byte(node, uses) * node.dtype.itemsize + self._costs.nest
+
     def _time_inlined(self, node: Node, cone: Cone, use: Use) -> float:
         """For one element, beyond the time to read it from memory."""
         load = self._gather if use.is_gathered else self._load
