@@ -8,6 +8,7 @@ import pytest
 
 import eltc
 from support.arrays import assert_same
+from support.effort import sampled
 
 
 def heat(u, rate):
@@ -36,7 +37,7 @@ def by_a_condition(u, rate):
         u[u > 9] = rate
 
 
-@pytest.mark.parametrize("step", [heat, momentum, borders, corners, by_a_condition])
+@pytest.mark.parametrize("step", sampled([heat, momentum, borders, corners, by_a_condition], heat, momentum, corners))
 def test_the_callers_array_changes_as_in_numpy(step):
     kernel = eltc.jit(step, inplace=True)
     ours, checked, theirs = np.tile(np.arange(40, dtype=np.float32).reshape(8, 5) ** 2, (3, 1, 1))
@@ -77,7 +78,9 @@ def count_in_place(cache, at):
     cache[at, at] += 1
 
 
-@pytest.mark.parametrize("step", [scale, scale_a_part, store_a_row, store_in_a_layer, count_in_place])
+@pytest.mark.parametrize(
+    "step", sampled([scale, scale_a_part, store_a_row, store_in_a_layer, count_in_place], scale_a_part)
+)
 def test_no_copy_is_made_where_none_is_needed(step, monkeypatch):
     monkeypatch.setenv("ELTC_EXECUTOR", "iree")  # whose arrays NumPy allocates, so that tracemalloc sees them
     kernel, (ours, theirs) = eltc.jit(step, inplace=True), np.ones((2, 500, 300), np.float32)

@@ -4,6 +4,7 @@ import itertools
 import sys
 
 import numpy as np
+import pytest
 
 import eltc
 from support.scripts import run_script
@@ -34,6 +35,7 @@ def test_a_keyboard_interrupt_on_any_line_of_a_trace_ends_it():
     assert line > 50
 
 
+@pytest.mark.exhaustive
 def test_a_fork_during_the_imports_of_another_threads_first_call(tmp_path):
     body = """
         import os, signal, sys, threading, time

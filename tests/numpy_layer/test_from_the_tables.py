@@ -64,8 +64,8 @@ def test_values(name):
         assert_same_results(traced(lambda x: call(name, x), X.astype(dtype)), call(name, X.astype(dtype)))
 
 
-@pytest.mark.parametrize("part", [0, *(pytest.param(i, marks=pytest.mark.exhaustive) for i in range(1, 8))])
-@pytest.mark.exhaustive(target="vulkan")
+@pytest.mark.parametrize("part", range(8))
+@pytest.mark.exhaustive
 def test_values_compiled(part, target):
     def together(x):
         return [call(name, x.copy()) for name in NAMES[part::8]]

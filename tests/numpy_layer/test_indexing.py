@@ -100,6 +100,7 @@ def test_writes_and_selections(target):
     assert_same(eltc.jit(together)(X, LABELS, target=target), together(X, LABELS), ulp=2)
 
 
+@pytest.mark.exhaustive
 def test_a_label_in_each_row_of_an_export():
     def gradient(y, labels):
         y = y.copy()

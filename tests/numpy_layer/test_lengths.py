@@ -7,6 +7,7 @@ import pytest
 
 import eltc
 from support.arrays import assert_same
+from support.effort import sampled
 
 
 def summed(x, count):
@@ -26,7 +27,7 @@ def filled(x, count):
     return y
 
 
-@pytest.mark.parametrize("program", [summed, permuted, filled])
+@pytest.mark.parametrize("program", sampled([summed, permuted, filled], permuted))
 def test_a_trace_grows_as_its_program_does(program):
     def calls(count):
         counted, kernel, before = [], eltc.jit(lambda x: program(x, count)), sys.getprofile()
