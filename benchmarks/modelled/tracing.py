@@ -90,7 +90,7 @@ def trace(
         arguments += ["scratch"] * ("traced_kernel_scratch_bytes" in (folder / "traced.h").read_text())
         driver = _DRIVER % {"bytes": ", ".join(str(x.nbytes) for x in arrays), "arguments": ", ".join(arguments)}
         (folder / "traced_main.c").write_text(driver)
-        _output(compiler, "-O1", "-static", *folder.glob("traced*.[co]"), "-o", program)
+        _output(compiler, "-O2", "-static", *folder.glob("traced*.[co]"), "-o", program)
         result = subprocess.run(
             [qemu, "-cpu", "max", "-d", "exec,nochain", "-D", log, program],
             input=b"".join(x.tobytes() for x in arrays),
