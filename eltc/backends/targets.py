@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import functools
 import os
+import pkgutil
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from eltc.backends.cpu.backend import CpuBackend
 from eltc.backends.cpu.target import Cpu
-from eltc.backends.vulkan.backend import VulkanBackend
 from eltc.backends.vulkan.target import Vulkan
 from eltc.base.errors import TargetError
 from eltc.base.target_names import split_target
@@ -26,7 +25,8 @@ _FOLDER = _PACKAGE / "target_files" if (_PACKAGE / "target_files").is_dir() else
 _FORMAT = 1
 _MAX_FILE_BYTES = 1 << 16
 # Each takes a target's name and its table. A new back end adds its class here, and its table to `Target`.
-_BACKENDS: Mapping[str, Callable[[str, Any], Backend]] = {kind.kind: kind for kind in (CpuBackend, VulkanBackend)}
+# They are imported when first used, since importing one takes a tenth of a first call.
+_BACKENDS = {"cpu": "eltc.backends.cpu.backend:CpuBackend", "vulkan": "eltc.backends.vulkan.backend:VulkanBackend"}
 
 
 class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -44,7 +44,8 @@ class Target(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     @property
     def backend(self) -> Backend:
         ((kind, table),) = self.tables.items()
-        return _BACKENDS[kind](self.name, table)
+        backend: Backend = pkgutil.resolve_name(_BACKENDS[kind])(self.name, table)
+        return backend
 
     def to_data(self) -> dict[str, Any]:
         return {"format": _FORMAT, **msgspec.json.decode(msgspec.json.encode(self))}
