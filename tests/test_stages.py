@@ -43,6 +43,7 @@ CASES = {
 }
 # Of these, only the plan is kept: their primitives and MLIR would be thousands of lines.
 PLANS = {
+    "softmax.plan.cpu": lambda: planned(eltc.softmax, (512, 1024)),
     "reduction.plan.cpu": lambda: planned(lambda x: x / np.sqrt((x * x).sum(1, keepdims=True)), (100, 400)),
     "join.plan.cpu": lambda: planned(lambda x: np.concatenate([x[:, 1:], -x[:, :1]], 1), (100, 400)),
     "table.plan.cpu": lambda: planned(lambda x: np.exp(x / 64).astype("u1"), (10_000,), dtype="uint8"),
@@ -69,8 +70,8 @@ def test_each_stage(name, monkeypatch, capsys):
 
 def test_the_architecture_page_quotes_the_real_stages():
     page = (ROOT / "docs/architecture.md").read_text("utf-8")
-    quoted = re.findall(r"^```text\n(== .*?)^```", page, re.DOTALL | re.MULTILINE)
-    printed = (ROOT / "tests/data/stages/bias_relu.call.cpu.txt").read_text("utf-8")
+    quoted = re.findall(r"^```text\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    printed = (ROOT / "tests/data/stages/softmax.plan.cpu.txt").read_text("utf-8")
     assert len(quoted) >= 5 and [block for block in quoted if block not in printed] == []
 
 

@@ -170,7 +170,7 @@ class Padded(NamedTuple):
 
     own: Tensor
     words: Tensor
-    count: str  # of its own elements
+    elements: str  # its own
 
 
 class PlainFunction(NamedTuple):
