@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from eltc.base import dtypes
+from eltc.base import dtypes, symbolic
 from eltc.base.errors import ArgumentError, DTypeError, ShapeError, TraceError
 from eltc.graph.lengths import NamedLength
 from eltc.graph.tracing import FUNCTIONS, Tracer, as_tracer
@@ -128,7 +128,8 @@ def _rolled(x: Tracer, axis: int, shift: Any) -> Any:
     # A shift within the axis keeps its own number, so that the slices are the same for other lengths.
     is_within = isinstance(length, int) and isinstance(shift, int | np.integer) and abs(int(shift)) < length
     shift = shift if isinstance(shift, NamedLength) else int(shift)
-    cut = -shift if is_within else -shift % length
+    period = NamedLength(symbolic.maximum(length.size, 1)) if isinstance(length, NamedLength) else length  # it may be 0
+    cut = -shift if is_within else -shift % period
     if isinstance(cut, int) and not cut:
         return x
     return joins.concatenate(*(index(x, along(axis, part)) for part in (slice(cut, None), slice(cut))), axis=axis)

@@ -58,3 +58,10 @@ def test_neighbouring_lengths_share_their_code(function):
     for x in (first, *others):
         assert_same(kernel.reference(x), function(x))
     assert len({kernel.mlir(x) for x in others}) == 1
+
+
+def test_an_export_rolls_an_empty_axis():
+    function = eltc.compile(eltc.jit(lambda x: np.roll(x, 5)).export("int32[n]", name="f"), target="cpu")["f"]
+    for length in (0, 1, 3, 9):
+        x = np.arange(length, dtype=np.int32)
+        assert_same(function(x), np.roll(x, 5))
