@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from eltc.base import dtypes
+from eltc.base import dtypes, symbolic
 from eltc.base.errors import ArgumentError, ShapeError, TraceError
 from eltc.graph.lengths import NamedLength, as_size
 from eltc.graph.tracing import Tracer, as_tracer, shape_of, state
@@ -86,7 +86,8 @@ def _one_wide(x: Tracer, axis: int) -> Any:
 
 def _repeating_ends(x: Tracer, axis: int, before: Any, after: Any, *, mode: str) -> list[Any]:
     length, skipped = x.shape[axis], int(mode == "reflect")
-    if all(isinstance(n, int) for n in (length, before, after)) and max(before, after) + skipped <= length:
+    shortest = symbolic.bounds(length.size)[0] if isinstance(length, NamedLength) else length  # of a range of lengths
+    if all(isinstance(n, int) for n in (shortest, before, after)) and max(before, after) + skipped <= shortest:
         if mode == "wrap":
             parts = slice(-before, None), slice(after)
         else:

@@ -108,6 +108,8 @@ READING_SHAPES = {
     "a fixed length as a number": lambda x: x.sum(-1) / x.shape[-1],
     "halves": lambda x: x[: x.shape[0] // 2] + 1,
     "pad": lambda x: np.pad(x, 2, "edge"),
+    "a periodic pad": lambda x: np.pad(x, 1, "wrap"),
+    "a reflecting pad": lambda x: np.pad(x, (3, 0), "reflect"),
     "roll": lambda x: np.roll(x, 1),
     "gather": lambda x: x[:, np.array([5, 2, 299])],
     "a comparison that the range decides": lambda x: x + 1 if x.shape[0] > 128 else x - 1,
