@@ -82,6 +82,17 @@ def test_rows_that_stay_in_registers_give_narrow_results(vulkan):
         assert_same(per_token(x, target=vulkan), (np.rint(x / scale[:, None]).astype("int8"), scale))
 
 
+@pytest.mark.parametrize("length", [3, 4, 8])
+@pytest.mark.exhaustive(length=[4, 8])
+def test_one_thread_takes_a_short_row(vulkan, length):
+    x = ordinary(rng, "float32", (100_003, length))
+    kernel = eltc.jit(lambda x: (*per_token(x), layer_norm(x, x[0])), target=vulkan)
+    scale = abs(x).max(-1) / np.float32(127)
+    assert "each with a row" in kernel.explain(x)
+    assert_same(kernel(x), (np.rint(x / scale[:, None]).astype("int8"), scale, layer_norm.reference(x, x[0])))
+    np.testing.assert_allclose(eltc.softmax(x / 9, target=vulkan), eltc.softmax(x / 9), rtol=2e-6, atol=1e-30)
+
+
 @pytest.mark.parametrize("length", [8193, 200_001, 17_000_001])
 @pytest.mark.exhaustive(length=17_000_001)
 def test_a_whole_sum_has_the_order_of_a_cpus(vulkan, length):
@@ -89,9 +100,9 @@ def test_a_whole_sum_has_the_order_of_a_cpus(vulkan, length):
     assert_same(eltc.sum(x, target=vulkan), eltc.sum(x, target="cpu"))
 
 
-@pytest.mark.parametrize("length", [9, 41, 8192])
+@pytest.mark.parametrize("length", [2, 3, 8, 9, 41, 8192])
 def test_a_norm_a_softmax_or_a_quantize_of_rows_is_one_dispatch(length):
-    shape = 100, length
+    shape = 100_000 if length < 32 else 100, length
     for text in (mlir(layer_norm, shape, shape[1:]), mlir(eltc.softmax, shape), mlir(per_token, shape)):
         assert text.count("flow.dispatch") == 1 and "scratch" not in text
         assert length < 32 or len(re.findall(r"memref.load %view0_4", text)) == 1

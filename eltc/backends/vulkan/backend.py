@@ -10,9 +10,10 @@ from eltc.backends.vulkan.costs import GENERIC_COSTS, LOOKUP_WEIGHT, SHADER_COST
 from eltc.backends.vulkan.generic_schedule import generic_schedule
 from eltc.backends.vulkan.grouping import group_rows, is_row_reduction
 from eltc.backends.vulkan.legalize import legalize_generic
-from eltc.backends.vulkan.schedule import schedule_rows, schedule_tiles
+from eltc.backends.vulkan.schedule import ShortRows, schedule_rows, schedule_tiles
 from eltc.backends.vulkan.shader.emit import ShaderCode, emit_shader
 from eltc.backends.vulkan.shader.memory import WORD
+from eltc.backends.vulkan.short_rows import group_short_rows, has_short_rows
 from eltc.backends.vulkan.target import Vulkan
 from eltc.base import dtypes
 from eltc.base.dtypes import DType
@@ -88,12 +89,16 @@ class VulkanBackend(Backend):
         return reduction_method(axis) if self.shader_template else super().reduction_method(axis)
 
     def group(self, nests: Sequence[LoopNest], scratch: list[Layout], results: Sequence[Layout]) -> list[Group]:
-        return group_rows(nests, self.max_bindings) if self.shader_template else super().group(nests, scratch, results)
+        if not self.shader_template:
+            return super().group(nests, scratch, results)
+        return group_short_rows(group_rows(nests, self.max_bindings), self.max_bindings)
 
     def schedule(self, nest: LoopNest, extents: Shape, stage: Stage, *, is_phase: bool) -> list[Dispatch]:
         chosen: Schedule
         if not self.shader_template:
             chosen = generic_schedule(extents, stage, self.gpu)
+        elif has_short_rows(nest):
+            chosen = ShortRows(self.gpu.workgroup_size)
         elif is_phase or is_row_reduction(nest):
             chosen = schedule_rows(nest)
         else:

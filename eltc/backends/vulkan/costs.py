@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from eltc.backends.vulkan.grouping import HELD_ELEMENTS
+from eltc.backends.vulkan.short_rows import SHORT_ROW
 from eltc.base.symbolic import is_at_most
 from eltc.lowering.backend import Costs, ReducedAxis, ReductionMethod
 from eltc.ops.summation import LANES
@@ -12,14 +13,13 @@ GENERIC_COSTS = Costs(near_byte=24, far_byte=96, nest=2e7, spare_ops=8, hoisted_
 SHADER_COSTS = GENERIC_COSTS._replace(near_byte=8, row_elements=HELD_ELEMENTS)  # near is in registers
 LOOKUP_WEIGHT = 20  # an address, a load from the cache, and a shift
 
-_MAX_UNROLLED_ROW = 8  # a longer one is worth the eight threads of a team
 _FEW_ROWS = 512  # at one workgroup each, so few leave a large GPU idle
 _LONG_ROW = 32 * HELD_ELEMENTS
 
 
 def reduction_method(axis: ReducedAxis) -> ReductionMethod:
     """Threads share a row that lies along memory. Across rows, each keeps results of its own."""
-    if axis.stride != 1 or (isinstance(axis.length, int) and axis.length <= _MAX_UNROLLED_ROW):
+    if axis.stride != 1 or (isinstance(axis.length, int) and axis.length <= SHORT_ROW):
         return "unrolled" if isinstance(axis.length, int) and axis.length <= LANES else "levels"
     if is_at_most(axis.length, HELD_ELEMENTS):
         return "row"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 from eltc.base import symbolic
 from eltc.base.inequalities import exact_quotient
@@ -14,7 +14,7 @@ from eltc.runtime.descriptor import Buffer
 
 HELD_ELEMENTS = STEPS * STEPS * LANES  # of a row that stays in registers
 MAX_HELD_WORDS = 3  # for each element of such a row; a thread has 64 elements
-_MAX_PHASES = 12
+MAX_PHASES = 12
 _ALONG_ROW = "along the row"  # the counter's name, in a grouped nest
 
 
@@ -52,7 +52,7 @@ def _grouped(nests: Sequence[LoopNest], start: int, end: int, leader: LoopNest, 
     """A thread must read only what it has itself written: a value of its row, or one of its own elements."""
     rows, length = symbolic.product(leader.extents[:-1]), leader.extents[-1]
     phases = [phase for nest in nests[start:end] if (phase := _as_phase(nest, leader, rows))]
-    if len(phases) < end - start or len(phases) > _MAX_PHASES:
+    if len(phases) < end - start or len(phases) > MAX_PHASES:
         return None
     places: dict[Buffer | None, Hashable] = {}
     in_rows: set[Buffer] = set()  # written for each element
@@ -72,11 +72,18 @@ def _grouped(nests: Sequence[LoopNest], start: int, end: int, leader: LoopNest, 
     # Narrow elements are stored by atomics, which another thread may repeat while this one loads them.
     if sum(map(held_words, reread)) > MAX_HELD_WORDS if is_held else any(b.dtype.itemsize < 4 for b in reread):
         return None
-    outside = {buffer for nest in (*nests[:start], *nests[end:]) for buffer in nest.stage.buffers}
-    local = [b for b in places if b and b.role == "scratch" and b not in outside and (is_held or b not in in_rows)]
-    if len({buffer for phase in phases for buffer in phase.stage.buffers}) - len(local) > max_bindings:
-        return None
-    return Group(phases, Blocking(1, 1, tuple((buffer, 0) for buffer in local), by_teams=True))
+    return as_group(phases, [*nests[:start], *nests[end:]], () if is_held else in_rows, max_bindings)
+
+
+def as_group(
+    phases: Sequence[LoopNest], others: Sequence[LoopNest], stored: Collection[Buffer], max_bindings: int
+) -> Group | None:
+    """Keeps scratch in registers, unless it is `stored` or `others` need it. None if too many buffers are left."""
+    needed = {*stored, *(buffer for nest in others for buffer in nest.stage.buffers)}
+    written = dict.fromkeys(buffer for phase in phases for buffer, _ in phase.stage.writes)
+    local = tuple((buffer, 0) for buffer in written if buffer and buffer.role == "scratch" and buffer not in needed)
+    group = Group(phases, Blocking(1, 1, local, by_teams=True))
+    return group if len(group.buffers) - len(local) <= max_bindings else None
 
 
 def _has_elements(phase: LoopNest) -> bool:
@@ -93,6 +100,11 @@ def _as_phase(nest: LoopNest, leader: LoopNest, rows: Size) -> LoopNest | None:
         return None
     if (own := nest.stage.reduction) is not None:
         return nest if own.lanes == LANES and own.left is None and nest.extents[-1] == length else None
+    return cut_into_rows(nest, length)
+
+
+def cut_into_rows(nest: LoopNest, length: Size) -> LoopNest | None:
+    """The nest with its innermost loops marked as running along rows of this length, one of them split if need be."""
     for axis in reversed(range(len(nest.loops))):
         inner = exact_quotient(length, symbolic.product(nest.extents[axis + 1 :]))
         if inner is not None and (outer := exact_quotient(nest.extents[axis], inner)) is not None:

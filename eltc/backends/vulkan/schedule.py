@@ -70,6 +70,19 @@ class InRows:
         return "a team of threads for each row" + ", which stays in registers" * self.is_held
 
 
+@dataclass(frozen=True)
+class ShortRows:
+    """One thread takes each row."""
+
+    threads: int
+
+    def allows_in_place(self, results: int) -> bool:
+        return False  # a driver may store one result before it has loaded all that the next needs
+
+    def __str__(self) -> str:
+        return f"workgroups of {self.threads} threads, each with a row"
+
+
 def schedule_rows(nest: LoopNest) -> InRows:
     loops, reduction = row_loops(nest), nest.stage.reduction
     length = symbolic.product(nest.extents[loops:])

@@ -104,15 +104,21 @@ class Elements:
         values |= {str(taken(number)): index for number, index in enumerate(indexes)}
         return symbolic.substitute(address.expression(), values)
 
-    def load(self, reads: Collection[int], points: Sequence[Point]) -> dict[int, list[Value]]:
-        """Reads of one buffer share their accesses."""
+    def load(
+        self, reads: Collection[int], points: Sequence[Point], known: dict[Buffer, dict[Size, Value]] | None = None
+    ) -> dict[int, list[Value]]:
+        """Reads of one buffer share their accesses. `known` has elements by address, and gets those that are loaded."""
         builder, stage = self._builder, self._stage
         addresses = {read: [self.address(stage.reads[read].address, point) for point in points] for read in reads}
         wanted: dict[Buffer, list[Size]] = {}
         for read, own in addresses.items():
             if (buffer := stage.reads[read].buffer) is not None:
                 wanted.setdefault(buffer, []).extend(own)
-        loaded = {buffer: self._memory.read(buffer, own) for buffer, own in wanted.items()}
+        loaded = {} if known is None else known
+        for buffer, own in wanted.items():
+            found = loaded.setdefault(buffer, {})
+            if missing := [address for address in own if address not in found]:
+                found |= self._memory.read(buffer, missing)
 
         def value(read: int, address: Size) -> Value:
             buffer = stage.reads[read].buffer

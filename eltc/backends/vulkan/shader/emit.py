@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from eltc.backends.vulkan.legalize import legalize_shader
-from eltc.backends.vulkan.schedule import Boxes, Runs
+from eltc.backends.vulkan.schedule import Boxes, Runs, ShortRows
 from eltc.backends.vulkan.shader import teams
 from eltc.backends.vulkan.shader.builder import Array, Builder, View
 from eltc.backends.vulkan.shader.elements import Context
 from eltc.backends.vulkan.shader.rows import build_rows
+from eltc.backends.vulkan.shader.short_rows import build_short_rows
 from eltc.backends.vulkan.shader.tiles import build_boxes, build_runs
 from eltc.backends.vulkan.target import Vulkan
 from eltc.base import symbolic
@@ -40,12 +41,14 @@ def emit_shader(dispatch: Dispatch | Fused, gpu: Vulkan, target: str, *, unrolls
     """Its workload is the number of workgroups."""
     buffers, schedule = dispatch.buffers, dispatch.phases[0].schedule
     context = Context(Builder(unrolls=unrolls), buffers, lambda roots: legalize_shader(roots, gpu, target))
+    local = dict(dispatch.blocking.local) if isinstance(dispatch, Fused) else {}
     if isinstance(schedule, Runs):
         threads, workgroups = schedule.threads, build_runs(context, dispatch.phases[0], schedule)
     elif isinstance(schedule, Boxes):
         threads, workgroups = schedule.threads, build_boxes(context, dispatch.phases[0], schedule)
+    elif isinstance(schedule, ShortRows):
+        threads, workgroups = schedule.threads, build_short_rows(context, dispatch.phases, local, schedule.threads)
     else:
-        local = dict(dispatch.blocking.local) if isinstance(dispatch, Fused) else {}
         threads, workgroups = teams.THREADS, build_rows(context, dispatch.phases, local)
 
     types = context.types | {buffer.dtype for buffer in buffers}
