@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import bars, chart, machine, options, report, runners, worker
-from benchmarks.jobs.workloads import JOBS
+from benchmarks.jobs import JOBS
 from benchmarks.modelled.kernels import KERNELS
 from benchmarks.programs.workloads import PROGRAMS
 from benchmarks.records import Measurement, Settings

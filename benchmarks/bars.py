@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from benchmarks import cliffs, fast_forms, idle, lengths, resizing, scaling
 from benchmarks.comparison import Grid, fastest_peer, grouped, over_fastest_peer, ratio, size_label
-from benchmarks.jobs.workloads import LAYERS
+from benchmarks.jobs import LAYERS
 from benchmarks.modelled.kernels import CORES, XNNPACK
 from benchmarks.programs import compiling
 from benchmarks.programs.section import SPLIT

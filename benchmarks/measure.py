@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from benchmarks import alignment, checking, runners, timing
-from benchmarks.jobs.workloads import JOBS
+from benchmarks.jobs import JOBS
 from benchmarks.records import Measurement, Settings
 from benchmarks.runners import numpy_peer
 from benchmarks.runners.case import Case, Unsupported
@@ -73,10 +73,9 @@ def cases(
     # The largest is first, since a peer that compiles once for all sizes tunes for the first.
     for size in sorted(sizes, reverse=True):
         arrays = workload.arrays(size, offset)
-        is_job = workload.name in JOBS
-        returned = (workload.kernel.__wrapped__ if is_job else numpy_peer.formula(workload))(*arrays)
+        returned = numpy_peer.formula(workload)(*arrays)
         expected, *others = map(np.ascontiguousarray, returned if isinstance(returned, tuple) else [returned])
-        for result in ["fresh"] if is_job else settings.results:
+        for result in ["fresh"] if workload.name in JOBS else settings.results:
             out = alignment.placed(np.zeros_like(expected), offset) if result == "out" else None
             yield Case(workload, size, tuple(sizes), threads, arrays, expected, out, settings.simd_library, (*others,))
 

@@ -20,7 +20,7 @@ from benchmarks import (
     startup,
     torch_operator,
 )
-from benchmarks.jobs.workloads import JOBS
+from benchmarks.jobs import JOBS
 from benchmarks.libraries import section as libraries
 from benchmarks.modelled import section as modelled
 from benchmarks.programs import compiling

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from eltc.ops import OPS
+from eltc.runtime.vulkan import device_named
 
 ROOT = Path(__file__).parent.parent
 WITHOUT_THE_COMPILER = """
@@ -133,8 +133,8 @@ def test_the_median_counts_and_not_the_best():
         ("quantized_add", 1 << 20, [1.5, 1.5, 1]),
         ("quantized_add", 1 << 24, [0.9]),
         ("quantized_sigmoid", 4096, [0.95]),
-        ("quantize", 409_600, [0.7]),
-        ("quantize", 1 << 20, [0.95]),
+        ("quantize", 409_600, [0.85, 1]),
+        ("quantize", 1 << 20, [0.95, 1]),
         ("gelu", 4096, [0.8]),
         ("power", 4096, [0.9]),
         ("power", 1001, []),
@@ -144,11 +144,11 @@ def test_each_case_is_held_to_its_own_bars(workload, size, limits):
     from benchmarks import bars
     from benchmarks.records import Measurement
 
-    seconds = {"eltc": 100, "xnnpack": 85, "onnxruntime": 200, "simd": 110}
+    seconds = {"eltc": 100, "xnnpack": 87, "onnxruntime": 200, "simd": 110}
     verdicts = bars.judge([Measurement("workloads", workload, size, 1, seconds=seconds)])
     own = [bar for bar in verdicts if not bar.name.startswith("Geometric mean")]
     assert [bar.limit for bar in own] == limits
-    assert [bar.met for bar in own[:1]] == [limit < 0.85 for limit in limits[:1]]
+    assert [bar.met for bar in own[:1]] == [limit < 0.87 for limit in limits[:1]]
 
 
 def test_the_summary_has_each_size_and_its_mean():
@@ -175,7 +175,6 @@ def test_fast_forms_are_read_from_explain():
 
 def test_the_checks_notice_wrong_results():
     from benchmarks.checking import difference
-    from benchmarks.gpu.check import agrees
 
     right = np.float32([1, 1, 1, 0])
     off = (right.view(np.uint32) + np.uint32([0, 4, 5, 1 << 31])).view(np.float32)
@@ -183,8 +182,15 @@ def test_the_checks_notice_wrong_results():
     assert difference(off, right, exact=False) is None
     assert difference(right * np.nan, right, exact=False)
     assert difference(np.uint8([0]), np.uint8([255]), exact=False, codes_off=1)
-    assert agrees(off, right, OPS["add"]).tolist() == [True, False, False, False]
-    assert agrees(off, right, OPS["exp"])[:3].tolist() == [True, True, False]
+
+
+def test_the_gpu_check_notices_a_wrong_cell(vulkan):
+    from benchmarks.gpu import cells, check
+
+    (add,), device = cells.exports("add", "float32"), device_named(vulkan)
+    with np.errstate(all="ignore"):
+        assert check._problem({"add": np.add}, add, device, 1001) is None
+        assert "differs" in check._problem({"add": lambda a, b: a + b + 0}, add, device, 1001)  # only in -0 + -0
 
 
 @pytest.mark.exhaustive

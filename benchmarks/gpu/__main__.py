@@ -1,7 +1,7 @@
 """Checks and times eltc on a Vulkan device, in two steps.
 
-`build` needs the compiler and no GPU. `check` and `bench` need its folder, this checkout, numpy, ml_dtypes
-and iree-base-runtime. `bench` also times PyTorch if that is installed and has a CUDA device.
+`build` needs the compiler and no GPU. `check` and `bench` need its folder, this checkout, numpy, ml_dtypes,
+click, rich and iree-base-runtime. `bench` also times PyTorch if that is installed and has a CUDA device.
 
 `count` stands alone, and needs no GPU: it has Mesa's driver for AMD compile the shaders, and counts their instructions.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 
 import eltc
 from benchmarks import options
-from benchmarks.gpu import bench, check, matrix
+from benchmarks.gpu import bench, cells, check
 from eltc.runtime import vulkan
 
 
@@ -33,8 +33,8 @@ def _arguments() -> argparse.Namespace:
     for step in (building, checking, timing):
         step.add_argument("folder", type=Path, nargs="?", default=Path("build/gpu"), help="default: build/gpu")
     building.add_argument("-t", "--target", default="vulkan", help="a Vulkan target; default: vulkan")
-    building.add_argument("--dtypes", type=among(matrix.DTYPES, {"none": []}), default="all")
-    building.add_argument("--ops", type=among(matrix.OPS), default="all")
+    building.add_argument("--dtypes", type=among(cells.DTYPES, {"none": []}), default="all")
+    building.add_argument("--ops", type=among(cells.OPS), default="all")
     building.add_argument("-w", "--workloads", type=among(bench.WORKLOADS, {"none": []}), default="all")
     building.add_argument("-s", "--size", type=options.count, default="64M", help="default: 64M elements")
     building.add_argument("-j", "--jobs", type=options.count, help="compiles at once; default: one per core")
@@ -55,8 +55,8 @@ def _run(given: argparse.Namespace) -> bool:
 
         build(given.folder, given.target, given.dtypes, given.ops, given.workloads, given.size, given.jobs)
         return True
-    if not (given.folder / matrix.INDEX).exists():
-        raise eltc.ArtifactError(f"{given.folder} has no {matrix.INDEX}; run the build step first")
+    if not (given.folder / cells.INDEX).exists():
+        raise eltc.ArtifactError(f"{given.folder} has no {cells.INDEX}; run the build step first")
     device = vulkan.device_named(given.device)
     print(f"Device: {device.abilities.name} ({device.abilities.kind})")
     if device.abilities.kind == "software":

@@ -12,7 +12,7 @@ import numpy as np
 
 import eltc
 from benchmarks import checking, timing, workloads
-from benchmarks.gpu import matrix
+from benchmarks.gpu import cells
 from benchmarks.runners import numpy_peer
 from benchmarks.tables import microseconds, table
 from eltc.runtime.device import Device
@@ -87,7 +87,7 @@ def _bars(kernels: Seconds, transfers: Seconds) -> Iterator[list[str]]:
             bars.append((name, row, "eltc dynamic", "torch", 0.8))
         elif name not in _SINGLE_OPS:
             bars.append((name, row, "eltc dynamic", "torch", 3))
-            bars.append((name, row, "eltc dynamic", "torch.compile", 1 / 1.5))
+            bars.append((name, row, "eltc dynamic", "torch.compile", 1 / 1.2))
         bars.append((name, row, "eltc dynamic", "eltc fixed", 1 / 1.2))
     for name, row, own, other, least in bars:
         if own in row and other in row:
@@ -98,7 +98,7 @@ def _bars(kernels: Seconds, transfers: Seconds) -> Iterator[list[str]]:
 
 def run(folder: Path, device: Device, rounds: int) -> bool:
     """Prints the tables and writes bench.json in the folder. Returns whether every result was right."""
-    index, is_software = json.loads((folder / matrix.INDEX).read_text()), device.abilities.kind == "software"
+    index, is_software = json.loads((folder / cells.INDEX).read_text()), device.abilities.kind == "software"
     cuda, size = _cuda(), index["size"]
     print(f"PyTorch runs on {cuda.device_name()}." if cuda else "Left out: PyTorch, which needs CUDA.")
     wrong: list[str] = []

@@ -10,38 +10,19 @@ from pathlib import Path
 from typing import Any
 
 import eltc
-from benchmarks.gpu import matrix
+from benchmarks.gpu import cells
 from benchmarks.workloads import WORKLOADS
-from eltc.api.building import lowered
 from eltc.backends import targets
-
-_RESULTS_PER_FUNCTION = 10  # a dispatch costs more to compile than an op
-
-
-def _export(cells: Sequence[str], dtype: str, name: str) -> eltc.Export:
-    return matrix.kernel(cells).export(*[f"{dtype}[n]"] * matrix.OPERANDS, name=name)
+from eltc.cli import building
 
 
 def _build_type(folder: Path, target: str, dtype: str, ops: Sequence[str]) -> dict[str, Any]:
-    accepted, refused = [], {}
-    for name, cell in matrix.cells().items():
-        if cell.op.name in ops:
-            try:
-                lowered([_export([name], dtype, "trial")], targets.resolve(target)[0])
-                accepted.append(name)
-            except eltc.DTypeError:
-                pass
-            except eltc.TargetError as error:
-                refused[name] = str(error)
-    functions = {
-        f"from_{start}": accepted[start : start + _RESULTS_PER_FUNCTION]
-        for start in range(0, len(accepted), _RESULTS_PER_FUNCTION)
-    }
-    if functions:
-        exports = [_export(cells, dtype, name) for name, cells in functions.items()]
-        eltc.compile(*exports, target=target).save(folder / f"ops_{dtype}.vmfb")
+    exports = [export for op in ops for export in cells.exports(op, dtype)]
+    refused = building.unsupported(exports, targets.resolve(target)[0])
+    if accepted := [export for export in exports if export.name not in refused]:
+        eltc.compile(*accepted, target=target).save(folder / f"ops_{dtype}.vmfb")
     print(f"{dtype}: {len(accepted)} cells built, {len(refused)} refused by the target", flush=True)
-    return {"functions": functions, "refused": refused}
+    return {"built": len(accepted), "refused": refused}
 
 
 def _build_workload(folder: Path, target: str, name: str, size: int) -> None:
@@ -62,9 +43,9 @@ def build(
     if targets.resolve(target)[0].vulkan is None:
         raise eltc.TargetError(f"{target} is not a Vulkan target")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / matrix.INDEX).unlink(missing_ok=True)
+    (folder / cells.INDEX).unlink(missing_ok=True)
     with ThreadPoolExecutor(jobs or os.cpu_count()) as pool:
         list(pool.map(lambda name: _build_workload(folder, target, name, size), workloads))
         types = dict(zip(dtypes, pool.map(lambda dtype: _build_type(folder, target, dtype, ops), dtypes)))
-    index = {"target": target, "types": types, "workloads": workloads, "size": size}
-    (folder / matrix.INDEX).write_text(json.dumps(index, indent=1) + "\n")
+    index = {"target": target, "ops": ops, "types": types, "workloads": workloads, "size": size}
+    (folder / cells.INDEX).write_text(json.dumps(index, indent=1) + "\n")

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import ml_dtypes
 import numpy as np
 
-from benchmarks.gpu.matrix import Operands
+import eltc
 from eltc.base import dtypes
+from eltc.cli import samples
 
 
-def subnormal(x: np.ndarray) -> np.ndarray:
+def _subnormal(x: np.ndarray) -> np.ndarray:
     """Where `x` may read as zero, which it never may in a type narrower than float32's range."""
     if x.dtype.name not in ("bfloat16", "float32", "float64"):
         return np.zeros(x.shape, bool)
@@ -34,18 +37,27 @@ def _ordinary(dtype: np.dtype, size: int, random: np.random.Generator) -> np.nda
 def _any_bits(dtype: np.dtype, size: int, random: np.random.Generator) -> np.ndarray:
     values = random.integers(0, 1 << min(dtypes.bit_width(dtype), 8), size * dtype.itemsize, np.uint8)
     values = (values & 1 if dtype.kind == "b" else values).view(dtype)
-    values[subnormal(values)] = 0
+    values[_subnormal(values)] = 0
     return values
 
 
-def operands(dtype_name: str, size: int) -> Operands:
-    dtype, random = np.dtype(dtype_name), np.random.default_rng(0)
-    with np.errstate(all="ignore"):
-        a, b, x, y, z = (_ordinary(dtype, size, random) for _ in Operands._fields)
-        for array in (a, b) if dtypes.is_float(dtype) else (a, b, x, y, z):
+def _operands(dtype: np.dtype, count: int, size: int, *, tiny_floats: bool) -> list[np.ndarray]:
+    random = np.random.default_rng(0)
+    arrays = [_ordinary(dtype, size, random) for _ in range(count)]
+    for array, grid in zip(arrays, np.meshgrid(*[_special(dtype)] * count)):
+        if tiny_floats or not dtypes.is_float(dtype):
             np.copyto(array, _any_bits(dtype, size, random), where=random.random(size) < 0.5)
-        for group in ((a, b), (x, y, z)):
-            for array, grid in zip(group, np.meshgrid(*[_special(dtype)] * len(group))):
-                count = min(grid.size, size // 2)
-                array[:count] = grid.ravel()[:count]
-    return Operands(a, b, x, y, z)
+        array[: min(grid.size, size // 2)] = grid.ravel()[: size // 2]
+    return arrays
+
+
+def arguments(export: eltc.Export, size: int) -> list[Any]:
+    """The arguments of `eltc sweep`, with harder values in an elementwise op's operands, which have `size` elements."""
+    is_flat = samples.dimension_names(export) == ["n"]
+    values = samples.arguments(export, {"n": size} if is_flat else {}, seed=0)
+    flat = [i for i, x in enumerate(values) if is_flat and np.ndim(x) == 1]
+    # An op with a scale or three operands has a value in between that a GPU may flush to zero.
+    with np.errstate(all="ignore"):
+        for place, i in enumerate(flat):
+            values[i] = _operands(values[i].dtype, len(flat), size, tiny_floats=len(flat) == len(values) < 3)[place]
+    return values

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import eltc
-from benchmarks.jobs.workloads import EPSILON, JOBS
+from benchmarks.jobs import EPSILON, JOBS
 from benchmarks.workloads import WORKLOADS, Operand, Workload
 
 ELEMENTS = 64  # that a figure is for

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 import numpy as np
 
 import eltc
-from benchmarks import timing
+from benchmarks import runners, timing
 from benchmarks.checking import first_difference
-from benchmarks.programs.peers import PEERS
 from benchmarks.programs.workloads import PROGRAMS, Function
 from benchmarks.records import Measurement, Settings
+from benchmarks.runners.case import Unsupported
 
 SPLIT = "eltc, split by hand"
 
@@ -23,11 +23,11 @@ def _ways(name: str, settings: Settings, threads: int) -> tuple[dict[str, list[F
     program = PROGRAMS[name]
     plain = program.build(lambda part: part)
     ways, left_out = {"eltc": [eltc.jit(plain)], "numpy": [plain], SPLIT: [program.build(eltc.jit)]}, {}
-    for peer in (peer for peer in PEERS if peer in settings.runners):
+    for peer in (peer for peer in runners.PROGRAM_PEERS if peer in settings.runners):
         try:
-            ways[peer] = list(PEERS[peer](name, threads))
-        except ModuleNotFoundError as error:
-            left_out[peer] = f"{error.name} is not installed"
+            ways[peer] = list(runners.program(peer, name, threads))
+        except Unsupported as error:
+            left_out[peer] = str(error)
     return ways, left_out
 
 
@@ -40,7 +40,7 @@ def run(settings: Settings, threads: int) -> Iterator[Measurement]:
             expected = [np.asarray(ways["numpy"][0](*arrays))]
             for runner, functions in ways.items():
                 for function in functions:
-                    is_exact = program.is_exact and runner not in PEERS
+                    is_exact = program.is_exact and runner not in runners.PROGRAM_PEERS
                     if problem := first_difference(function(*arrays), expected, is_exact, 0):
                         record.wrong[runner] = problem
                     else:

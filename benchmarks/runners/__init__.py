@@ -1,11 +1,15 @@
-"""Who is timed. A runner's `prepare` gives its ways to do a case, and the fastest right one counts."""
+"""Who is timed: eltc, and a file for each peer.
+
+A runner gives its ways to do a workload or a job (`prepare`) or a program (`program`). The fastest right one counts.
+"""
 
 from __future__ import annotations
 
 import importlib
 from collections.abc import Iterator
+from typing import Any
 
-from benchmarks.jobs.workloads import JOBS
+from benchmarks.programs.workloads import Function
 from benchmarks.runners.case import Call, Case, Unsupported
 
 _OWN = {
@@ -31,18 +35,27 @@ _PEERS = {
     "simd": "simd_peer.prepare",
 }
 PEERS = tuple(_PEERS)
-JOB_PEERS = ("numpy", "numba", "torch", "torch.compile", "jax", "onnxruntime", "opencv")  # in benchmarks.jobs
+JOB_PEERS = ("numpy", "numba", "torch", "torch.compile", "jax", "onnxruntime", "opencv")
+PROGRAM_PEERS = ("opencv", "numba", "jax")
 ALL = (*_OWN, *_PEERS)
 READY_AT_ONCE = ("numpy", "numexpr", "torch", "opencv")  # their first call compiles nothing, and sets nothing up
 EXACT = ("eltc", "eltc-v3", "eltc-dynamic", "eltc-fixed", "eltc-c")
 
 
-def prepare(runner: str, case: Case) -> Iterator[Call]:
-    module, function = (_OWN | _PEERS)[runner].split(".")
-    package = "benchmarks.jobs" if case.workload.name in JOBS and runner in PEERS else __name__
+def _ways(runner: str, function: str | None, *arguments: object) -> Iterator[Any]:
+    """What a function in the runner's file yields. A peer that is not installed is `Unsupported`."""
+    module, usual = (_OWN | _PEERS)[runner].split(".")
     try:
-        yield from getattr(importlib.import_module(f"{package}.{module}"), function)(case)
+        yield from getattr(importlib.import_module(f"{__name__}.{module}"), function or usual)(*arguments)
     except ModuleNotFoundError as error:
         if runner not in PEERS:
             raise
         raise Unsupported(f"{error.name} is not installed") from None
+
+
+def prepare(runner: str, case: Case) -> Iterator[Call]:
+    return _ways(runner, None, case)
+
+
+def program(peer: str, name: str, threads: int) -> Iterator[Function]:
+    return _ways(peer, "program", name, threads)

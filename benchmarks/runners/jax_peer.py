@@ -1,16 +1,19 @@
-"""jax.jit, compiled for each shape, on operands that are JAX arrays already."""
+"""jax.jit, compiled for each shape, on operands that are JAX arrays already. A step in place donates them."""
 
 from __future__ import annotations
 
 import functools
 import operator
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from benchmarks import jobs
 from benchmarks import workloads as w
+from benchmarks.programs.workloads import STENCILS, Function
 from benchmarks.runners.case import Call, Case, written_for
 from benchmarks.runners.numpy_peer import SIGMOID_TABLE
 
@@ -60,7 +63,30 @@ def image(pixels: Array, mean: Array, std: Array) -> Array:
     return _quantize(x, w.SCALE, w.ZERO_POINT, jnp.int8).transpose(2, 0, 1)
 
 
-_FORMULAS: dict[str, Callable[..., Array]] = {
+def quantize_tokens(x: Array) -> Any:
+    scales = abs(x).max(-1, keepdims=True) / 127
+    return jnp.rint(x / scales).astype(jnp.int8), scales
+
+
+def rms_norm(x: Array, residual: Array, weight: Array) -> Any:
+    h = x + residual
+    return h * jax.lax.rsqrt(jnp.square(h).mean(-1, keepdims=True) + jobs.EPSILON) * weight, h
+
+
+def rope(x: Array, cos: Array, sin: Array) -> Array:
+    a, b = jnp.split(x, 2, -1)
+    return jnp.concatenate([a * cos - b * sin, b * cos + a * sin], -1)
+
+
+def adam(weights: Array, mean: Array, variance: Array, gradient: Array) -> Any:
+    mean, variance = (
+        jobs.BETA1 * mean + (1 - jobs.BETA1) * gradient,
+        jobs.BETA2 * variance + (1 - jobs.BETA2) * gradient**2,
+    )
+    return weights - jobs.STEP_SIZE * mean / (jnp.sqrt(variance) / jobs.ROOT_CORRECTION + jobs.EPSILON), mean, variance
+
+
+_FORMULAS: dict[str, Callable[..., Any]] = {
     "add": lambda a, b: a + b,
     "clip": lambda a, b, c: jnp.clip(a * b + c, 0, 6),
     "add_n": lambda *terms: functools.reduce(operator.add, terms),
@@ -83,10 +109,56 @@ _FORMULAS: dict[str, Callable[..., Array]] = {
     "quantized_multiply": lambda a, b: _quantize(_dequantize(a, *w.A) * _dequantize(b, *w.B), *w.PRODUCT, jnp.uint8),
     "quantized_sigmoid": lambda codes: jnp.asarray(SIGMOID_TABLE)[codes],
     "image": image,
+    "quantize_tokens": quantize_tokens,
+    "rms_norm": rms_norm,
+    "layer_norm": lambda x, weight, bias: jax.nn.standardize(x, epsilon=jobs.EPSILON) * weight + bias,
+    "softmax": jax.nn.softmax,
+    "rope": rope,
+    "adam": adam,
 }
+
+
+def _with_several_results(formula: Callable[..., Any], case: Case) -> Call:
+    changed = case.workload.in_place
+    function, operands = jax.jit(formula, donate_argnums=range(changed)), [jnp.array(array) for array in case.arrays]
+
+    def run() -> Any:
+        results = jax.block_until_ready(function(*operands))
+        if changed:
+            operands[:changed] = results
+        return results
+
+    return Call(run)
 
 
 def prepare(case: Case) -> Iterator[Call]:
     case.require_fresh()
-    function, operands = jax.jit(written_for(case.workload, _FORMULAS)), jax.device_put(case.arrays)
-    yield Call(lambda: function(*operands).block_until_ready())
+    formula = written_for(case.workload, _FORMULAS)
+    if case.also_expected:
+        yield _with_several_results(formula, case)
+    else:
+        function, operands = jax.jit(formula), jax.device_put(case.arrays)
+        yield Call(lambda: function(*operands).block_until_ready())
+
+
+def program(name: str, threads: int) -> Iterator[Function]:
+    """A chained stencil, with its steps unrolled and in a loop."""
+    if name not in STENCILS:
+        return
+
+    def step(_: int, u: Any) -> Any:
+        if name.startswith("heat"):
+            return u.at[1:-1].add(0.1 * (u[2:] - 2 * u[1:-1] + u[:-2]))
+        return u.at[1:-1, 1:-1].set(0.25 * (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]))
+
+    def way(unroll: bool) -> Function:
+        steps, placed = jax.jit(lambda u: jax.lax.fori_loop(0, STENCILS[name], step, u, unroll=unroll)), {}
+
+        def call(u: Any) -> Any:
+            if u.shape not in placed:
+                placed[u.shape] = jax.device_put(u)
+            return steps(placed[u.shape]).block_until_ready()
+
+        return call
+
+    yield from map(way, (True, False))

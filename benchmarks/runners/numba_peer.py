@@ -1,4 +1,7 @@
-"""numba: explicit loops under `njit`, parallel too where there is more than one thread."""
+"""numba: explicit loops under `njit`, parallel too where there is more than one thread.
+
+Jobs and stencils get fastmath, without which it does not vectorize a sum.
+"""
 
 from __future__ import annotations
 
@@ -14,8 +17,10 @@ import numpy as np
 from numba import float32, prange
 from numpy import ndarray
 
+from benchmarks import jobs
 from benchmarks import workloads as w
 from benchmarks.calibration import Parameters
+from benchmarks.programs.workloads import STENCILS, Function
 from benchmarks.runners.case import Call, Case, written_for
 from benchmarks.runners.numpy_peer import SIGMOID_TABLE
 
@@ -208,6 +213,71 @@ def image(pixels: ndarray, mean: ndarray, std: ndarray, out: ndarray) -> None:
                 out[c, y, x] = _code(value, w.SCALE, w.ZERO_POINT, -128)
 
 
+def quantize_tokens(x: ndarray, codes: ndarray, scales: ndarray) -> None:
+    magnitudes = x.view(np.int32)  # their maximum vectorizes, and that of floats does not
+    for row in prange(x.shape[0]):
+        peak = np.int32(0)
+        for i in range(x.shape[1]):
+            peak = max(peak, np.int32(magnitudes[row, i] & np.int32(0x7FFFFFFF)))
+        scales[row, 0] = scale = np.int32(peak).view(np.float32) / float32(127)
+        for i in range(x.shape[1]):
+            codes[row, i] = np.int32(np.rint(x[row, i] / scale))
+
+
+def rms_norm(x: ndarray, residual: ndarray, weight: ndarray, y: ndarray, h: ndarray) -> None:
+    for row in prange(x.shape[0]):
+        total = float32(0)
+        for i in range(x.shape[1]):
+            h[row, i] = value = x[row, i] + residual[row, i]
+            total += value * value
+        factor = float32(1 / math.sqrt(total / x.shape[1] + jobs.EPSILON))
+        for i in range(x.shape[1]):
+            y[row, i] = h[row, i] * factor * weight[i]
+
+
+def layer_norm(x: ndarray, weight: ndarray, bias: ndarray, y: ndarray) -> None:
+    for row in prange(x.shape[0]):
+        total, squares = float32(0), float32(0)
+        for i in range(x.shape[1]):
+            total += x[row, i]
+        mean = total / float32(x.shape[1])
+        for i in range(x.shape[1]):
+            squares += (x[row, i] - mean) * (x[row, i] - mean)
+        factor = float32(1 / math.sqrt(squares / x.shape[1] + jobs.EPSILON))
+        for i in range(x.shape[1]):
+            y[row, i] = (x[row, i] - mean) * factor * weight[i] + bias[i]
+
+
+def softmax(x: ndarray, y: ndarray) -> None:
+    for row in prange(x.shape[0]):
+        peak, total = x[row].max(), float32(0)
+        for i in range(x.shape[1]):
+            y[row, i] = power = math.exp(x[row, i] - peak)
+            total += power
+        for i in range(x.shape[1]):
+            y[row, i] /= total
+
+
+def rope(x: ndarray, cos: ndarray, sin: ndarray, y: ndarray) -> None:
+    half = jobs.HEAD // 2
+    for row in prange(x.shape[0]):
+        for head in range(x.shape[1]):
+            for i in range(half):
+                a, b = x[row, head, i], x[row, head, half + i]
+                y[row, head, i] = a * cos[row, 0, i] - b * sin[row, 0, i]
+                y[row, head, half + i] = b * cos[row, 0, i] + a * sin[row, 0, i]
+
+
+def adam(weights: ndarray, mean: ndarray, variance: ndarray, gradient: ndarray) -> None:
+    for i in prange(weights.size):
+        g = gradient[i]
+        mean[i] = m = float32(jobs.BETA1) * mean[i] + float32(1 - jobs.BETA1) * g
+        variance[i] = v = float32(jobs.BETA2) * variance[i] + float32(1 - jobs.BETA2) * g * g
+        weights[i] -= (
+            float32(jobs.STEP_SIZE) * m / (math.sqrt(v) / float32(jobs.ROOT_CORRECTION) + float32(jobs.EPSILON))
+        )
+
+
 _LOOPS = {
     "add_nchw_channel": add_along_axis_1,
     "add_nhwc_row": add_along_axis_1,
@@ -218,6 +288,7 @@ _LOOPS = {
             *(add, bias3, clip, add_n, where, mixed_layouts, gelu, swish, power, haversine, black_scholes),
             *(floor_divide, quantize, quantize_reciprocal, quantize_channels, dequantize, image),
             *(quantized_add, quantized_add_hardswish, quantized_multiply, quantized_sigmoid),
+            *(quantize_tokens, rms_norm, layer_norm, softmax, rope, adam),
         )
     },
 }
@@ -225,6 +296,8 @@ _LOOPS = {
 
 @functools.cache
 def _compiled(loop: Callable[..., None], parallel: bool) -> Any:
+    if loop.__name__ in jobs.JOBS:
+        return numba.njit(parallel=parallel, error_model="numpy", fastmath=True)(loop)
     # numba's disk cache knows a loop by its name and this file's date, and not by its options or others' constants.
     constants = zlib.crc32(repr([x for x in vars(w).values() if isinstance(x, int | float | Parameters)]).encode())
     named = types.FunctionType(loop.__code__, loop.__globals__)
@@ -241,9 +314,62 @@ def _call(loop: Callable[..., None], case: Case) -> Call:
     return Call(run)
 
 
+def _job_call(loop: Callable[..., None], case: Case) -> Call:
+    operands, changed = case.operands(), case.workload.in_place
+    if changed:
+        return Call(functools.partial(loop, *operands), lambda _: tuple(operands[:changed]))
+    wanted = [(each.shape, each.dtype) for each in case.all_expected]
+
+    def run() -> list[ndarray]:
+        results = [np.empty(*each) for each in wanted]
+        loop(*operands, *results)
+        return results
+
+    return Call(run)
+
+
 def prepare(case: Case) -> Iterator[Call]:
-    loop = written_for(case.workload, _LOOPS, "it has no 16-bit floats")
+    is_job = case.workload.name in jobs.JOBS
+    loop = written_for(case.workload, _LOOPS, "it has no loop for this" if is_job else "it has no 16-bit floats")
+    call = _job_call if is_job else _call
     if case.threads > 1:
-        yield _call(_compiled(loop, True), case)
-    if case.threads == 1 or case.size < _SERIAL_MAY_WIN_BELOW:
-        yield _call(_compiled(loop, False), case)
+        yield call(_compiled(loop, True), case)
+    if case.threads == 1 or case.size < _SERIAL_MAY_WIN_BELOW or is_job:
+        yield call(_compiled(loop, False), case)
+
+
+def program(name: str, threads: int) -> Iterator[Function]:
+    """A chained stencil, as loops that go back and forth between two arrays."""
+    if name not in STENCILS:
+        return
+
+    quarter, rate, two = np.float32([0.25, 0.1, 2])
+
+    def jacobi(u: Any, v: Any) -> None:
+        for i in prange(1, u.shape[0] - 1):
+            above, row, below, result = u[i - 1, 1:], u[i], u[i + 1, 1:], v[i, 1:]
+            for j in range(u.shape[1] - 2):
+                result[j] = quarter * (above[j] + below[j] + row[j] + row[j + 2])
+
+    def heat(u: Any, v: Any) -> None:
+        for i in prange(len(u) - 2):
+            v[i + 1] = u[i + 1] + rate * (u[i + 2] - two * u[i + 1] + u[i])
+
+    def chained(step: Function) -> Function:
+        @numba.njit
+        def all_steps(u: Any) -> Any:
+            old, new = np.empty_like(u), np.empty_like(u)
+            for each in (old, new):  # only the borders are never written
+                each[0], each[-1] = u[0], u[-1]
+                each.T[0], each.T[-1] = u.T[0], u.T[-1]
+            step(u, new)
+            for _ in range(steps - 1):
+                old, new = new, old
+                step(old, new)
+            return new
+
+        return all_steps
+
+    steps = STENCILS[name]
+    for parallel in {False, threads > 1}:
+        yield chained(numba.njit(heat if name.startswith("heat") else jacobi, parallel=parallel, fastmath=True))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy import ndarray
 
+from benchmarks import jobs
 from benchmarks import workloads as w
 from benchmarks.runners.case import Call, Case, out_keyword, written_for
 
@@ -139,7 +140,8 @@ _FORMULAS: dict[str, Callable[..., ndarray]] = {
 
 
 def formula(workload: w.Workload) -> Callable[..., ndarray]:
-    return written_for(workload, _FORMULAS)
+    """A job's kernel is plain NumPy already."""
+    return workload.kernel.__wrapped__ if workload.name in jobs.JOBS else written_for(workload, _FORMULAS)
 
 
 def prepare(case: Case) -> Iterator[Call]:

@@ -1,4 +1,4 @@
-"""The workloads as ONNX models with fixed shapes, for onnxruntime and OpenCV."""
+"""The workloads and jobs as ONNX models with fixed shapes, for onnxruntime and OpenCV."""
 
 from __future__ import annotations
 
@@ -8,11 +8,15 @@ from collections.abc import Iterator
 import numpy as np
 from onnx import ModelProto, TensorProto, helper, numpy_helper, parser
 
+from benchmarks import jobs
 from benchmarks import workloads as w
 from benchmarks.runners.case import Case, written_for
 
 _CODES = {"a": w.A, "b": w.B, "sum": w.SUM, "product": w.PRODUCT, "sigmoid": w.SIGMOID}
+_JOB_NUMBERS = {"largest": 127, "epsilon": jobs.EPSILON, "step": jobs.STEP_SIZE, "correction": jobs.ROOT_CORRECTION}
+_JOB_NUMBERS |= {"beta1": jobs.BETA1, "rest1": 1 - jobs.BETA1, "beta2": jobs.BETA2, "rest2": 1 - jobs.BETA2}
 _CONSTANTS = {
+    **{name: np.float32(value) for name, value in _JOB_NUMBERS.items()},
     **{name: np.float32(value) for name, value in {"zero": 0, "six": 6, "full": 255, "scale": w.SCALE}.items()},
     **{f"{name}_scale": np.float32(parameters.scale) for name, parameters in _CODES.items()},
     **{f"{name}_zero": np.uint8(parameters.zero_point) for name, parameters in _CODES.items()},
@@ -27,6 +31,9 @@ _CONSTANTS = {
     "zero_point": np.int8(w.ZERO_POINT),
     "mean": w.MEAN.reshape(3, 1, 1),
     "std": w.STD.reshape(3, 1, 1),
+    "last": np.int64([-1]),
+    "tokens": np.int64([0, 1, -1]),
+    "heads": np.int64([0, jobs.HEADS, -1]),
 }
 _VALUES = "p = DequantizeLinear(a, a_scale, a_zero)  q = DequantizeLinear(b, b_scale, b_zero)"
 _SUM = f"{_VALUES}  s = Add(p, q)"
@@ -34,7 +41,7 @@ _LINEAR_ADD = "com.microsoft.QLinearAdd(a, a_scale, a_zero, b, b_scale, b_zero, 
 _HARDSWISH = "t = HardSwish(s)  y = QuantizeLinear(t, sum_scale, sum_zero)"
 _NORMALIZE = "r = Div(q, full)  s = Sub(r, mean)  t = Div(s, std)  y = QuantizeLinear(t, scale, zero_point)"
 
-# The ways to write each workload, in ONNX's text form. The operands are a, b, c and so on; the result is y.
+# The ways to write each workload, in ONNX's text form. The operands are a, b, c...; the results are y, y1, y2.
 _BODIES = {
     "add": ["y = Add(a, b)"],
     "clip": ["p = Mul(a, b)  q = Add(p, c)  y = Clip(q, zero, six)"],
@@ -86,6 +93,22 @@ _BODIES = {
         "p = DequantizeLinear(a, a_scale, a_zero)  s = Sigmoid(p)  y = QuantizeLinear(s, sigmoid_scale, sigmoid_zero)",
     ],
     "image": [f"p = Transpose<perm = [2, 0, 1]>(a)  q = Cast<to = 1>(p)  {_NORMALIZE}"],
+    "quantize_tokens": [
+        """p = Abs(a)  q = ReduceMax(p, last)  y1 = Div(q, largest)  s = Squeeze(y1, last)
+        y = QuantizeLinear<axis = 0, output_dtype = 3>(a, s)"""
+    ],
+    "rms_norm": [
+        f"y, , , y1 = com.microsoft.SkipSimplifiedLayerNormalization<epsilon = {jobs.EPSILON:f}>(a, b, c)",
+        f"y1 = Add(a, b)  y = RMSNormalization<epsilon = {jobs.EPSILON:f}>(y1, c)",
+    ],
+    "layer_norm": [f"y = LayerNormalization<epsilon = {jobs.EPSILON:f}>(a, b, c)"],
+    "softmax": ["y = Softmax(a)"],
+    "rope": [f"p = Reshape(a, tokens)  q = RotaryEmbedding<num_heads = {jobs.HEADS}>(p, b, c)  y = Reshape(q, heads)"],
+    "adam": [
+        """m0 = Mul(b, beta1)  m1 = Mul(d, rest1)  y1 = Add(m0, m1)
+        v0 = Mul(c, beta2)  v1 = Mul(d, rest2)  v2 = Mul(v1, d)  y2 = Add(v0, v2)
+        p = Sqrt(y2)  q = Div(p, correction)  r = Add(q, epsilon)  s = Mul(y1, step)  t = Div(s, r)  y = Sub(a, t)"""
+    ],
 }
 
 
@@ -104,17 +127,23 @@ def element_type(array: np.ndarray) -> int:
     return helper.np_dtype_to_tensor_dtype(array.dtype)
 
 
+def outputs(case: Case) -> dict[str, np.ndarray]:
+    """The expected results, by their names in a model."""
+    return dict(zip(("y", "y1", "y2"), case.all_expected))
+
+
 def models(case: Case) -> Iterator[tuple[ModelProto, dict[str, np.ndarray]]]:
     """Each model for the case, with its inputs."""
     for body in written_for(case.workload, _BODIES):
         graph = parser.parse_graph(f"workload () => () {{ {body} }}")
         used = set(re.findall(r"\w+", body))
         inputs = {name: array for name, array in zip("abcdefgh", case.arrays) if name in used}
-        for values, arrays in ((graph.input, inputs), (graph.output, {"y": case.expected})):
+        for values, arrays in ((graph.input, inputs), (graph.output, outputs(case))):
             values.extend(helper.make_tensor_value_info(k, element_type(x), x.shape) for k, x in arrays.items())
         graph.initializer.extend(
             numpy_helper.from_array(np.asarray(x), name) for name, x in _CONSTANTS.items() if name in used
         )
         graph.initializer.extend(_weights(case))
-        opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+        version = 23 if case.workload.name in jobs.JOBS else 21  # for RMSNormalization and RotaryEmbedding
+        opsets = [helper.make_opsetid("", version), helper.make_opsetid("com.microsoft", 1)]
         yield helper.make_model(graph, opset_imports=opsets, ir_version=10), inputs

@@ -1,4 +1,7 @@
-"""onnxruntime's CPU provider, with all its graph optimizations: `run`, or an I/O binding for out=."""
+"""onnxruntime's CPU provider, with all its graph optimizations: `run`, or an I/O binding for out=.
+
+It has no step in place.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +40,7 @@ def prepare(case: Case) -> Iterator[Call]:
             refusal = str(error).rpartition(" : ")[2]
             continue
         if case.out is None and case.expected.dtype.name != "bfloat16":  # which `run` does not take
-            yield Call(functools.partial(session.run, ["y"], inputs), lambda results: results[0])
+            yield Call(functools.partial(session.run, [*onnx_models.outputs(case)], inputs))
         else:
             yield _bound(session, inputs, case.destination())
     if refusal:

@@ -1,16 +1,18 @@
-"""PyTorch, eager and under torch.compile. The GPU benchmark uses the same formulas."""
+"""PyTorch, eager and under torch.compile, with its fused layers. The GPU benchmark uses the same formulas."""
 
 from __future__ import annotations
 
 import functools
 import warnings
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from benchmarks import jobs
 from benchmarks import workloads as w
 from benchmarks.runners.case import Call, Case, out_keyword, written_for
 
@@ -99,7 +101,29 @@ def image(pixels: Tensor, mean: Tensor, std: Tensor, out: Out = None) -> Tensor:
     return _quantize(x, w.SCALE, w.ZERO_POINT, torch.int8, out)
 
 
-_FORMULAS: dict[str, Callable[..., Tensor]] = {
+def quantize_tokens(x: Tensor) -> Any:
+    scales = x.abs().amax(-1, keepdim=True) / 127
+    return (x / scales).round_().to(torch.int8), scales
+
+
+def rms_norm(x: Tensor, residual: Tensor, weight: Tensor) -> Any:
+    h = x + residual
+    return functional.rms_norm(h, (jobs.WIDTH,), weight, jobs.EPSILON), h
+
+
+def rope(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    a, b = x.chunk(2, -1)
+    return torch.cat([torch.addcmul(a * cos, b, sin, value=-1), torch.addcmul(b * cos, a, sin)], -1)
+
+
+def adam(weights: Tensor, mean: Tensor, variance: Tensor, gradient: Tensor) -> Any:
+    mean.lerp_(gradient, 1 - jobs.BETA1)
+    variance.mul_(jobs.BETA2).addcmul_(gradient, gradient, value=1 - jobs.BETA2)
+    weights.addcdiv_(mean, variance.sqrt().div_(jobs.ROOT_CORRECTION).add_(jobs.EPSILON), value=-jobs.STEP_SIZE)
+    return weights, mean, variance
+
+
+_FORMULAS: dict[str, Callable[..., Any]] = {
     "add": lambda a, b, out=None: torch.add(a, b, out=out),
     "clip": lambda a, b, c, out=None: torch.addcmul(c, a, b, out=out).clamp_(0, 6),
     "add_n": add_n,
@@ -122,6 +146,12 @@ _FORMULAS: dict[str, Callable[..., Tensor]] = {
     "quantized_multiply": quantized_multiply,
     "quantized_sigmoid": quantized_sigmoid,
     "image": image,
+    "quantize_tokens": quantize_tokens,
+    "rms_norm": rms_norm,
+    "layer_norm": lambda x, weight, bias: functional.layer_norm(x, (jobs.WIDTH,), weight, bias, jobs.EPSILON),
+    "softmax": lambda x: torch.softmax(x, -1),
+    "rope": rope,
+    "adam": adam,
 }
 
 
@@ -135,7 +165,9 @@ def _tensor(array: np.ndarray) -> Tensor:
     return torch.from_numpy(array)
 
 
-def _array(tensor: Tensor) -> np.ndarray:
+def _array(tensor: Tensor | tuple[Tensor, ...]) -> Any:
+    if isinstance(tensor, tuple):
+        return tuple(map(_array, tensor))
     if tensor.dtype == torch.bfloat16:
         return tensor.view(torch.int16).numpy().view("bfloat16")
     return (tensor.int_repr() if tensor.is_quantized else tensor).numpy()
@@ -164,13 +196,23 @@ def _with_quantized_tensors(name: str, tensors: list[Tensor]) -> Callable[[], Te
     return lambda: torch.ops.quantized.hardswish(add(), *w.SUM)
 
 
+def _fused_adam(case: Case) -> Call:
+    *state, gradient = map(_tensor, case.operands())
+    lists = [state[0]], [gradient], [state[1]], [state[2]], [], [torch.tensor(float(jobs.STEP))]
+    options = {"lr": jobs.RATE, "beta1": jobs.BETA1, "beta2": jobs.BETA2, "eps": jobs.EPSILON, "weight_decay": 0.0}
+    run = functools.partial(torch._fused_adam_, *lists, **options, amsgrad=False, maximize=False)
+    return Call(run, lambda _: _array(tuple(state)))
+
+
 def eager(case: Case) -> Iterator[Call]:
     torch.set_num_threads(case.threads)
-    tensors, out = [*map(_tensor, case.arrays)], None if case.out is None else _tensor(case.out)
+    tensors, out = [*map(_tensor, case.operands())], None if case.out is None else _tensor(case.out)
     function = torch.add if case.workload.name == "add" else formula(case.workload)  # a wrapper shows on small arrays
     yield Call(functools.partial(function, *tensors, **out_keyword(out)), _array)
     if out is None and (call := _with_quantized_tensors(case.workload.name, tensors)):
         yield Call(call, _array)
+    if case.workload.name == "adam":
+        yield _fused_adam(case)
 
 
 @functools.lru_cache(maxsize=1)
@@ -182,7 +224,12 @@ def _compiled(workload: str) -> Callable[..., Tensor]:
 def compiled(case: Case) -> Iterator[Call]:
     case.require_fresh()
     torch.set_num_threads(case.threads)
-    tensors = [*map(_tensor, case.arrays)]
+    tensors = [*map(_tensor, case.operands())]
+    if case.workload.name in jobs.JOBS:  # compiled for each shape
+        torch.compiler.reset()
+        function = torch.compile(formula(case.workload), fullgraph=True, dynamic=False)
+        yield Call(functools.partial(function, *tensors), _array)
+        return
     # It makes an axis dynamic on meeting a second length. Saying so at once saves the first compile.
     for tensor, operand in zip(tensors, case.workload.operands):
         shapes = [operand.shape(case.workload.dimensions(size)) for size in case.sizes]

@@ -20,7 +20,7 @@ from eltc.graph.op import Op
 _NARY_INPUTS = 3
 
 
-def _arguments(op: Op, dtype: DType) -> tuple[list[str], dict[str, Any]]:
+def arguments(op: Op, dtype: DType) -> tuple[list[str], dict[str, Any]]:
     """The signatures and the options of an op's export."""
     array, matrix = f"{dtype}[...]", f"{dtype}[m,n]"
     special: dict[str, tuple[list[str], dict[str, Any]]] = {
@@ -64,7 +64,7 @@ def exports(names: Sequence[str], type_names: Sequence[str]) -> list[Export]:
             )
         for dtype in dict.fromkeys(types):
             if dtype in op.rule.accepts:
-                signatures, options = _arguments(op, dtype)
+                signatures, options = arguments(op, dtype)
                 found.append(getattr(kernels, name).export(*signatures, name=f"{name}_{dtype}", **options))
             else:
                 refused.append(f"{name}_{dtype}")

@@ -1,4 +1,7 @@
-"""Each kernel is plain NumPy, so the function that it wraps is NumPy's way, which all runners are checked against."""
+"""Whole jobs, which have a reduction, a join or a table.
+
+Each kernel is plain NumPy, so the function that it wraps is NumPy's way, which all runners are checked against.
+"""
 
 from __future__ import annotations
 
