@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import eltc
+from eltc.base.layout import Layout
+from eltc.runtime import launcher, pool
 from support.arrays import assert_same, ordinary
 
 rng = np.random.default_rng(0)
@@ -206,6 +208,17 @@ def test_recycled_memory_never_changes_a_live_result():
     del kernel
     gc.collect()
     assert (view == 1).all() and later == [2e6, 3e6]
+
+
+def test_without_the_launcher_memory_is_recycled_only_after_its_last_view(monkeypatch):
+    monkeypatch.setattr(launcher, "WHY_UNAVAILABLE", "it is not built")
+    layout = Layout.dense(np.dtype("f4"), (1_000_003,))
+    view = pool.new_array(layout)[5:].reshape(2, -1).T
+    other = pool.new_array(layout)
+    assert not np.may_share_memory(view, other)
+    view[:] = 7
+    del view
+    assert (pool.new_array(layout)[5:] == 7).all()
 
 
 @pytest.mark.exhaustive

@@ -9,7 +9,8 @@ import pytest
 import eltc
 from eltc.api.building import lowered
 from eltc.backends import targets
-from eltc.compiler import cache, iree
+from eltc.compiler import cache, iree, libraries
+from eltc.lowering.emit import render
 
 KEY = "a" * 64
 
@@ -34,9 +35,16 @@ def build(kernel=eltc.abs, target="x86-64-v3"):
 def test_the_key_has_the_mlir_the_flags_and_the_version(runs, monkeypatch):
     assert build() == build() and len(runs) == 1
     assert len({build(), build(eltc.negative), build(target="x86-64-v2")}) == len(runs) == 3
-    monkeypatch.setattr(iree, "version", lambda: "4.0")
-    build()
-    assert len(runs) == 4
+    flags = iree.flags  # another target changes the MLIR too, so these change one thing at a time
+    for owner, name, other in [
+        (iree, "flags", lambda backend: [*flags(backend), "--another"]),
+        (iree, "version", lambda: "4.0"),
+        (libraries, "RECIPE", "another"),
+        (render, "_templates_digest", lambda: b"edited"),
+    ]:
+        monkeypatch.setattr(owner, name, other)
+        runs.clear()
+        assert build() == build() and len(runs) == 1, name
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], lambda data: data[:-1] + b"?"])
@@ -45,6 +53,12 @@ def test_a_damaged_entry_is_built_again(runs, folder, damage):
     (entry,) = folder.iterdir()
     entry.write_bytes(damage(entry.read_bytes()))
     assert build() == build() == right and len(runs) == 2
+
+
+def test_an_entry_under_another_key_is_a_miss(folder):
+    cache.write(KEY, b"code")
+    (folder / f"{KEY}.bin").rename(folder / f"{'b' * 64}.bin")
+    assert cache.read("b" * 64) is None
 
 
 def test_a_folder_that_cannot_be_written_is_only_slower(runs, folder):

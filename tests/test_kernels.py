@@ -98,14 +98,6 @@ def test_a_functions_own_parameter_wins_over_an_option():
     assert eltc.jit(lambda x, target, out: x * target + out).reference(2, target=3, out=4) == 10
 
 
-def test_fast_allows_fusing_and_exact_does_not():
-    x, z = np.float32([1 + 2**-12]), np.float32([-(1 + 2**-11)])
-    kernel = eltc.jit(lambda x, z, d: (x * x + z) / d)
-    assert kernel(x, z, 3.0) == 0
-    assert kernel.with_options(fast=True)(x, z, 3.0) in (0, pytest.approx(2**-24 / 3))
-    assert "math.fma" not in kernel.with_options(fast=True).mlir(x, z, 3.0, target="x86-64-v3")
-
-
 @pytest.mark.exhaustive(target="vulkan")
 def test_256_inputs_take_the_fewest_dispatches(target):
     arrays = [ordinary(rng, "float32", 64 if i % 50 else 1) for i in range(256)]
@@ -247,6 +239,7 @@ def test_static_values_that_only_compare_equal_trace_apart():
 
     kernel = eltc.jit(eltc.jit(lambda x, gain: x * gain.value, static="gain"), fast=True)
     assert [kernel.reference(np.int8([1]), Gain(value)).dtype for value in (1, 1.0, [1])] == ["i1", "f8", "i8"]
+    assert [kernel.reference(np.array([True]), Gain(value)).dtype for value in (1, True)] == ["i8", "?"]
 
 
 def test_a_method_is_a_kernel_of_its_instance():

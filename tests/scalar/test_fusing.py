@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import eltc
+from eltc.base.dtypes import F32
+from eltc.scalar.fusing import exposed_products
+from eltc.scalar.values import Value, fma
 from support.arrays import assert_same, every_value
 from support.cpus import built_for
 from support.effort import sampled
@@ -41,6 +44,11 @@ def test_no_product_is_fused_in_a_generic(number):
 def test_an_fma_by_one_is_a_sum():
     a, b, c = rng.uniform(-2, 2, (3, 500)).astype("f4")
     assert_same(eltc.jit(lambda a, b, c: eltc.fma(a * b, 1, c))(a, b, c), a * b + c)
+    # LLVM may leave this one unfused without a guard, so the values do not show that it has one.
+    x = Value("input", (), F32)
+    product = x * x
+    exposed = [exposed_products([fma(product, k, x)], roots_are_added=False, native_halves=False) for k in (1, -1, 2)]
+    assert [product in each for each in exposed] == [True, True, False]
 
 
 def test_a_product_that_is_only_stored_is_one_multiplication():

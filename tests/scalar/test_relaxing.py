@@ -1,12 +1,13 @@
-"""What `fast=True` does to activations and sums stays within its stated error."""
+"""What `fast=True` does to products, divisions, activations and sums, and that it keeps its stated error."""
 
 import numpy as np
 import pytest
 from scipy import special
 
 import eltc
+from eltc.backends import targets
 from eltc.scalar.elementary import short_activations
-from support.arrays import hard_values
+from support.arrays import assert_same, hard_values
 from support.interpreter import interpret
 
 X = np.hstack([hard_values("float32"), np.linspace(-100, 100, 20_001), np.linspace(-7, 7, 200_001)]).astype("f4")
@@ -46,6 +47,19 @@ def test_a_fast_sum_has_more_lanes_and_every_term(length):
     x = np.random.default_rng(0).integers(-8, 8, (3, length)).astype("f4")  # so that no order rounds
     kernel = eltc.jit(lambda x: (x * x + x).sum(-1), fast=True)
     assert (kernel(x) == (x * x + x).sum(-1)).all() and "in 64 lanes" in kernel.explain(x)
+
+
+def test_only_fast_multiplies_by_the_reciprocal_of_a_divisor_that_does_not_change():
+    x, divisor, kernel = np.arange(1, 1000, dtype="f4"), np.float32(3), eltc.jit(lambda x, divisor: x / divisor)
+    assert (x / divisor != x * (1 / divisor)).any()
+    assert_same(kernel(x, divisor), x / divisor)
+    assert_same(kernel.with_options(fast=True)(x, divisor), x * (1 / divisor))
+
+
+def test_only_fast_fuses_a_product_into_a_sum():
+    x, z, kernel = np.full(99, 1 + 2**-12, "f4"), np.full(99, -(1 + 2**-11), "f4"), eltc.jit(lambda x, z: x * x + z)
+    assert (kernel(x, z) == 0).all()
+    assert (kernel.with_options(fast=True)(x, z) == 2**-24 * targets.resolve("cpu")[0].cpu.has_fma).all()
 
 
 def test_a_fast_softmax_of_huge_products_stays_finite():
