@@ -10,7 +10,7 @@ import numpy as np
 
 from eltc.base import dtypes, symbolic
 from eltc.base.errors import ArgumentError, DTypeError, ShapeError, TraceError
-from eltc.graph.lengths import NamedLength
+from eltc.graph.lengths import NamedLength, length_of
 from eltc.graph.tracing import FUNCTIONS, Tracer, as_tracer
 from eltc.numpy.creation import counting
 from eltc.numpy.known import known_value
@@ -128,7 +128,7 @@ def _rolled(x: Tracer, axis: int, shift: Any) -> Any:
     # A shift within the axis keeps its own number, so that the slices are the same for other lengths.
     is_within = isinstance(length, int) and isinstance(shift, int | np.integer) and abs(int(shift)) < length
     shift = shift if isinstance(shift, NamedLength) else int(shift)
-    period = NamedLength(symbolic.maximum(length.size, 1)) if isinstance(length, NamedLength) else length  # it may be 0
+    period = length_of(symbolic.maximum(length.size, 1)) if isinstance(length, NamedLength) else length  # it may be 0
     cut = -shift if is_within else -shift % period
     if isinstance(cut, int) and not cut:
         return x
