@@ -42,7 +42,7 @@ class Condition(NamedTuple):
 
 
 class Layouts(NamedTuple):
-    """Of a call's operands."""
+    """The shapes and strides of a call's operands."""
 
     shapes: tuple[Shape, ...]
     strides: tuple[tuple[int, ...] | None, ...]

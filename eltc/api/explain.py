@@ -63,7 +63,10 @@ def _has_work(call: Specialization, nest: Dispatch) -> bool:
 
 
 def _describe(call: Specialization, dispatch: Dispatch | Fused) -> tuple[list[str], int]:
-    """Its lines, and the bytes that it moves. A later phase finds in the cache what an earlier one has read."""
+    """A dispatch's lines, and the bytes that it moves.
+
+    A later phase finds in the cache what an earlier one has read.
+    """
     value_of, bound, lines, moved = call.plan.value_of, dispatch.buffers, [], Counter[Buffer]()
     slides = ""
     if isinstance(dispatch, Fused):

@@ -190,7 +190,7 @@ if TYPE_CHECKING:
 
 
 def _unpickle(kind: type[Kernel], function: KernelFunction, options: Options) -> Kernel:
-    """Also makes a kernel of a function that is already set up."""
+    """Makes a kernel of a function that is already set up, as after unpickling."""
     kernel = object.__new__(kind)
     kernel._assemble(function, options)
     return kernel

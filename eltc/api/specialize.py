@@ -31,7 +31,7 @@ _NAME = "kernel"  # the same for all, so that kernels with equal code share it
 
 class Specialization:
     def __init__(self, call: Call, *, use_values: bool):
-        """With `use_values`, passes may fit the code to the values of numbers and small arrays."""
+        """Lowers a call. With `use_values`, passes may fit the code to the values of numbers and small arrays."""
         self.call, graph, operands = call, call.graph, call.operands
         self.resident = resident_device(call.name, [*operands, *call.outs])
         self.backend, self.device = _choose_target(call, self.resident)
@@ -93,7 +93,7 @@ class Specialization:
         )
 
     def prepare(self) -> Prepared:
-        """It serves any call with this one's key and watched values."""
+        """Makes the call ready to launch. It serves any call with this one's key and watched values."""
         call, device, (request, nests, _, launch) = self.call, self.device, self.function
         device.check_exists()
         if reason := device.why_unsupported(self.lowered.requirements):

@@ -129,7 +129,7 @@ def warn(message: str, category: type[Warning] = SemanticsWarning) -> None:
 
 @contextmanager
 def needs_compiler() -> Iterator[None]:
-    """For the imports that an install with only the runtime lacks."""
+    """Turns the failure of an import that an install with only the runtime lacks into a CompileError."""
     try:
         yield
     except ModuleNotFoundError as error:

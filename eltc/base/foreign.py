@@ -22,7 +22,7 @@ def front_end_for(values: Iterable[Any]) -> FrontEnd | None:
 
 
 class Wrapper(NamedTuple):
-    """For arrays with labels, which are taken off before the call and put on its results."""
+    """How to call a kernel on arrays with labels, which are taken off before the call and put on its results."""
 
     recognizes: Callable[[Any], bool]
     # Takes the kernel, the name of the method that was called on it, and its arguments. It may give NotImplemented.

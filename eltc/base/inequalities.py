@@ -50,7 +50,7 @@ def _is_plain_counter(atoms: Sequence[Atom], extents: Mapping[str, Size]) -> boo
 
 
 def least(a: Size, b: Size, extents: Mapping[str, Size] = {}) -> Size:
-    """As `symbolic.minimum`, but it tries harder to tell which one that is."""
+    """The lesser of two sizes. It tries harder than `symbolic.minimum` to tell which one that is."""
     return a if is_nonnegative(b - a, extents) else b if is_nonnegative(a - b, extents) else symbolic.minimum(a, b)
 
 

@@ -64,7 +64,7 @@ no_fork = threading.RLock()  # while a thread holds it, a fork in any other wait
 
 
 def never_destroy(value: object) -> None:
-    """Not even when the interpreter exits."""
+    """Keeps a value alive for ever, even when the interpreter exits."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
 
 

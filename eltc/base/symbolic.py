@@ -254,7 +254,10 @@ def substitute(size: Size, values: Mapping[str, Size]) -> Size:
 
 
 def evaluate(size: Size, values: Mapping[str, int], default: int | None = None) -> int:
-    """With a `default`, a symbol that `values` lacks takes its likely value, or else the default."""
+    """The int that a size has for these values of its symbols.
+
+    With a `default`, a symbol that `values` lacks takes its likely value, or else the default.
+    """
     if isinstance(size, int):
         return size
     if default is None:
@@ -273,7 +276,10 @@ def has_likely_value(size: Size) -> bool:
 
 
 def is_likely_at_most(size: Size, limit: float) -> bool:
-    """For choices that only affect speed. A length of which nothing is known is taken to pass the limit."""
+    """Whether a size is probably within a limit.
+
+    For choices that only affect speed. A length of which nothing is known is taken to pass the limit.
+    """
     return estimate(size) <= limit if has_likely_value(size) else is_at_most(size, limit)
 
 

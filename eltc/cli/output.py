@@ -46,7 +46,7 @@ def refuse_overwriting(inputs: Iterable[Path | None], outputs: Sequence[Path]) -
 
 @contextlib.contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
-    """As `files.replacing`, and it makes the folder."""
+    """Opens a file that is written whole or not at all, and makes its folder."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path) as file:

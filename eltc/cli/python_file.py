@@ -26,7 +26,7 @@ def exports(path: Path) -> list[Export]:
 
 
 def _run(path: Path) -> dict[str, Any]:
-    """As `python path` does, but not as `__main__`, and with its printing sent to standard error."""
+    """Runs a file as `python path` does, but not as `__main__`, and with its printing sent to standard error."""
     saved = sys.path, sys.argv
     sys.path, sys.argv = [str(path.resolve().parent), *sys.path], [str(path)]
     try:

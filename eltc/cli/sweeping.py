@@ -53,7 +53,7 @@ class _Report:
 
 
 def _build(exports: Sequence[Export], target: Target) -> tuple[_Report, Artifact | None]:
-    """As much of `exports` as the target supports."""
+    """Builds as much of `exports` as the target supports."""
     from eltc.api.building import build
 
     report = _Report(target.name)

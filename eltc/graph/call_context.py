@@ -45,7 +45,7 @@ class CallContext:
         self.numbers: list[Any] = []  # the constant operands since a shape was first read
 
     def strides_of(self, argument: Node) -> tuple[int, ...] | None:
-        """In bytes, if it is a NumPy array. After this, the graph serves only the strides that it was traced for."""
+        """An argument's strides in bytes, if it is a NumPy array. After this, the graph serves only those strides."""
         self.reads_strides = True
         return self._strides.get(argument)
 

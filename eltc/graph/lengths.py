@@ -100,7 +100,7 @@ class NamedLength:
         return NamedLength.as_operand(self.size)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **kwargs: Any) -> Any:
-        """On Python numbers alone, NumPy gives a scalar of its own, which is not weak."""
+        """Calls a ufunc on lengths. On Python numbers alone, NumPy gives a scalar of its own, which is not weak."""
         alone = all(type(x) in (int, float, NamedLength) for x in operands)
         traced = (x.traced().astype("int64") if alone else x.traced() for x in operands if type(x) is NamedLength)
         return getattr(ufunc, method)(*(next(traced) if type(x) is NamedLength else x for x in operands), **kwargs)
@@ -151,7 +151,10 @@ class NamedLength:
         return self._refuse() if self._stands_for_an_int() else self.size  # which a dict would find, or a string hold
 
     def _stands_for_an_int(self) -> bool:
-        """In a trace for a range, the user's code must do what it does in a plain call, or else fail."""
+        """Whether a plain call would have an int here.
+
+        In a trace for a range, the user's code must do what it does in a plain call, or else fail.
+        """
         return any(atom.likely for atom in symbolic.atoms(self.size))
 
     @property  # type: ignore[misc]
@@ -161,7 +164,7 @@ class NamedLength:
 
 
 def length_of(size: Size) -> Any:
-    """For an export, in which a number is fixed."""
+    """A size as the user's code sees it: an int, or a named length."""
     return size if isinstance(size, int) else NamedLength(size)
 
 

@@ -84,7 +84,10 @@ class Graph:
 
 
 class Shapes(dict[Node, Shape]):
-    """It starts with the shapes of arguments, and works out that of any other node when it is asked."""
+    """The shape of each node.
+
+    It starts with the shapes of arguments, and works out that of any other node when it is asked.
+    """
 
     def __init__(self, known: Iterable[tuple[Node, Shape]]):
         super().__init__(known)

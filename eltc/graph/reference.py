@@ -44,7 +44,7 @@ def _for_shapes(graph: Graph, shapes: Sequence[Sequence[int]]) -> Graph:
 
 
 def evaluate_number(nodes: Sequence[Node], values: dict[Node, Any]) -> Any:
-    """As `evaluate_nodes`, for the last of `nodes`, which are all numbers. It is for what each call must compute."""
+    """The value of the last of `nodes`, which are all numbers. It is for what each call must compute."""
     for node in nodes:
         if not node.is_argument:
             values[node] = _value(node, [values[operand] for operand in node.inputs], is_stored=False)

@@ -186,7 +186,10 @@ class Tracer:
 
 
 def shape_of(x: Tracer) -> Shape:
-    """After this, the graph serves only the shapes that it was traced for, unless x depends on no argument."""
+    """The shape of a traced array.
+
+    After this, the graph serves only the shapes that it was traced for, unless x depends on no argument.
+    """
     if state.shapes is None:
         raise TraceError("a traced array was used after its kernel was traced; return it instead")
     state.reads_shapes |= bool(x.ndim) and x.node.varies
@@ -243,7 +246,7 @@ def _operand(value: Any, where: str) -> Node:
 
 @functools.lru_cache(4096)
 def _typing(name: str, *operands: tuple[DType, bool]) -> Typing:
-    """For an op without attributes. Each operand is its type, and whether it is weak."""
+    """The typing of an op without attributes. Each operand is its type, and whether it is weak."""
     return OPS[name].rule.resolve([Node(dtype, 0, "", weak).operand_type for dtype, weak in operands], {})
 
 
@@ -313,7 +316,7 @@ class building:
 
 
 def _become(values: Mapping[str, Any]) -> None:
-    """In one step, which a signal cannot interrupt halfway."""
+    """Sets this thread's tracing state in one step, which a signal cannot interrupt halfway."""
     vars(state).update({**_IDLE, **values})
 
 

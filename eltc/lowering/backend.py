@@ -62,7 +62,7 @@ class Backend(ABC):
     @property
     @abstractmethod
     def max_size_symbols(self) -> int:
-        """Of a call's dispatch, each of which is passed as a constant."""
+        """The most symbols for sizes that a call's dispatch may have. Each is passed as a constant."""
 
     @property
     @abstractmethod

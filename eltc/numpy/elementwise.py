@@ -186,7 +186,7 @@ def polyval(p: Any, x: Any) -> Any:
 
 @numpy_function
 def sinc(x: Any) -> Any:
-    """It has the error of `sin`."""
+    """sin(πx) / (πx), with the error of `sin`."""
     angle = math.pi * x
     angle = ternary.where(angle, angle, ml_dtypes.finfo(angle.dtype).eps)
     return elementary.sin(angle) / angle

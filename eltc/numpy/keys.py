@@ -74,7 +74,7 @@ def are_apart(items: Sequence[Any]) -> bool:
 
 
 def expanded(items: Sequence[Any], ndim: int) -> list[Any]:
-    """With slices in place of `...`, and for the axes that are left out."""
+    """The key with slices in place of `...`, and for the axes that are left out."""
     missing = ndim - sum(item.ndim if is_mask(item) else item is not None and item is not ... for item in items)
     gaps = [i for i, item in enumerate(items) if item is Ellipsis]
     if missing < 0 or len(gaps) > 1:

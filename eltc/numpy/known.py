@@ -30,7 +30,7 @@ def known_value(x: Tracer) -> Any:
 
 
 def lent_value(x: Tracer) -> Any:
-    """As `known_value`, for code that may keep a view of it. While it does, x cannot be written."""
+    """The known value of x, for code that may keep a view of it. While it does, x cannot be written."""
     if isinstance(value := known_value(x), np.ndarray):
         value = value.copy()
         value.setflags(write=False)

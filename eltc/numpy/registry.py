@@ -61,7 +61,10 @@ def _delivered(result: Tracer, out: Any, shown: str) -> Tracer:
 
 
 def _checked(function: Function, shown: str, *, fills_out: bool) -> Function:
-    """Its parameters are those of NumPy's that work, so any other is refused, unless it has no effect."""
+    """Wraps a function in a check of its arguments.
+
+    Its parameters are those of NumPy's that work, so any other is refused, unless it has no effect.
+    """
     signature, label = inspect.signature(function), shown.removeprefix("np").lstrip(".")
     first = next(iter(signature.parameters))
 
@@ -94,7 +97,10 @@ def _checked(function: Function, shown: str, *, fills_out: bool) -> Function:
 
 
 def register(function: Function, *names: str, method: bool = False, fills_out: bool = False) -> Function:
-    """With `fills_out`, the function may ignore its parameter `out`, and its result is stored there."""
+    """Registers a function under NumPy's names.
+
+    With `fills_out`, the function may ignore its parameter `out`, and its result is stored there.
+    """
     for name in names:
         FUNCTIONS[name] = _checked(function, f"np.{name}", fills_out=fills_out)
     if method:
@@ -123,14 +129,17 @@ def array_method(name: str) -> Callable[[Function], Function]:
 
 
 def as_from_numpy(result: Any) -> Any:
-    """On Python numbers alone, a function of NumPy's gives a scalar of its own, which is not weak."""
+    """Makes a weak result a NumPy scalar.
+
+    On Python numbers alone, a function of NumPy's gives a scalar of its own, which is not weak.
+    """
     if type(result) is tuple:
         return tuple(map(as_from_numpy, result))
     return result.astype(result.dtype) if isinstance(result, Tracer) and result.cell.node.is_python else result
 
 
 def name_of(function: Function) -> str:
-    """As in FUNCTIONS, such as "linalg.norm"."""
+    """A NumPy function's key in FUNCTIONS, such as "linalg.norm"."""
     return f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
 
 

@@ -74,7 +74,7 @@ def _scattered(x: Tracer, indexes: Sequence[Tracer], value: Tracer, rank: int) -
 
 
 def is_at(x: Tracer, places: dict[int, Any]) -> Any:
-    """Where the position along each of these axes is the one given."""
+    """A mask that is true where the position along each of these axes is the one given."""
     tests = (shapes.position(x, [axis], dtypes.I32) == gathering.in_range(at, x, axis) for axis, at in places.items())
     return functools.reduce(operator.and_, tests)
 
@@ -95,7 +95,10 @@ def _counted_axis(indexes: Tracer, length: Any, rank: int) -> int | None:
 
 
 def _along_ranges(x: Tracer, indexes: Sequence[Tracer], value: Tracer, rank: int) -> Any:
-    """As in `y[np.arange(n), labels] = v`, where a range runs along each axis of the indexes. Otherwise None."""
+    """Assigns as in `y[np.arange(n), labels] = v`, where a range runs along each axis of the indexes.
+
+    Otherwise None.
+    """
     counted = {_counted_axis(each, shape_of(x)[axis], rank): axis for axis, each in enumerate(indexes)}
     counted.pop(None, None)
     shape = shape_of(value)[:rank]
@@ -104,7 +107,7 @@ def _along_ranges(x: Tracer, indexes: Sequence[Tracer], value: Tracer, rank: int
     owners = sorted(counted, key=counted.__getitem__)
 
     def placed(array: Tracer, others: int) -> Any:
-        """With the axes of x in the place of those of the indexes."""
+        """The array with the axes of x in the place of those of the indexes."""
         array = index(array, (None,) * (rank + others - array.ndim))
         array = transpose(
             array, [*(own for own in range(rank) if own not in counted), *owners, *range(rank, array.ndim)]

@@ -71,7 +71,7 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv"):
 class _OfUnknownLength(NDArrayOperatorsMixin):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """As a tracer's."""
+        """Looks like an ndarray to code outside eltc, as a tracer does."""
         return type(self) if is_eltcs(sys._getframe(1)) else np.ndarray
 
 
@@ -113,7 +113,10 @@ class Selection(_OfUnknownLength):
     """`x[mask]`, as all of x. The mask covers the axes before the last `trailing` ones."""
 
     def __init__(self, whole: Tracer, mask: Tracer, trailing: int, *, is_view: bool = False):
-        """It is a view where it stands for a slice, such as `x[:n]` for a run-time n. Otherwise it is a copy."""
+        """Selects from `whole` by a mask.
+
+        It is a view where it stands for a slice, such as `x[:n]` for a run-time n. Otherwise it is a copy.
+        """
         self._whole = whole if is_view else Tracer(whole.node)
         self._mask, self._trailing = Tracer(mask.node), trailing
         self.dtype, self.ndim = whole.dtype, whole.ndim - mask.ndim + 1
@@ -121,7 +124,7 @@ class Selection(_OfUnknownLength):
 
     @property
     def spread_mask(self) -> Any:
-        """With axes that broadcast against the whole array."""
+        """The mask, with axes that broadcast against the whole array."""
         return index(self._mask, (..., *[None] * self._trailing)) if self._trailing else self._mask
 
     @property

@@ -42,7 +42,7 @@ def _polynomial(x: Any, coefficients: Sequence[float]) -> Any:
 
 @functools.cache
 def _series_at_two() -> list[float]:
-    """Of log Γ(2 + t) / t: 1 - Euler's constant, and then ±(ζ(k) - 1) / k, by Euler and Maclaurin's formula."""
+    """The series of log Γ(2 + t) / t: 1 - Euler's constant, then ±(ζ(k) - 1) / k, by Euler and Maclaurin's formula."""
 
     def zeta_less_one(k: int, n: int = 20) -> Fraction:
         total = sum(Fraction(1, i**k) for i in range(2, n)) + Fraction(n, (k - 1) * n**k) + Fraction(1, 2 * n**k)

@@ -23,7 +23,7 @@ def _types(a: Tracer, dtype: Any) -> tuple[DType, DType]:
 
 
 def _count(a: Tracer, axis: Any, where: Any, keepdims: bool) -> Any:
-    """Of the elements that are not left out. It is a float64, which holds any."""
+    """Counts the elements that are not left out, in a float64, which holds any count."""
     return reductions.sum(shapes.broadcast_like(as_mask(where), a), axis, keepdims=keepdims).astype(F64)
 
 
@@ -51,7 +51,7 @@ def nanmean(
 
 
 def _variance(a: Tracer, axis: Any, dtype: Any, ddof: Any, keepdims: bool, where: Any, centre: Any, nan: bool) -> Any:
-    """In the type to compute in. With `nan`, too few elements give NaN, and otherwise a division by 0."""
+    """The variance, in the type to compute in. With `nan`, too few elements give NaN, and otherwise a division by 0."""
     _, working = _types(a, dtype)
     a = a.astype(F32) if a.dtype in dtypes.HALVES else a
     deviation = a - (mean(a, axis, working, keepdims=True, where=where) if centre is None else centre)

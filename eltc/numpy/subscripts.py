@@ -29,7 +29,10 @@ def _kind(items: Sequence[Any]) -> str:
 
 
 def _with_positions_for_masks(items: Sequence[Any]) -> list[Any]:
-    """For a key that is more than one mask among slices and ints. Its masks must be constants."""
+    """Replaces masks by their positions, in a key that is more than one mask among slices and ints.
+
+    They must be known.
+    """
     found: list[Any] = []
     for item in items:
         if not keys.is_mask(item):

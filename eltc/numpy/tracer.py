@@ -60,7 +60,7 @@ def _as_number(x: Tracer, convert: Any) -> Any:
 
 
 class _ArrayInterface(Tracer):
-    """Its members are moved to `Tracer`, which lies below this layer."""
+    """The attributes and methods of an ndarray. Its members are moved to `Tracer`, which lies below this layer."""
 
     T = property(lambda self: FUNCTIONS["transpose"](self))
     mT = property(lambda self: FUNCTIONS["swapaxes"](self, -1, -2))
@@ -218,7 +218,10 @@ for _name, _member in vars(_ArrayInterface).items():
 
 @contextlib.contextmanager
 def explaining_type_errors() -> Iterator[None]:
-    """Where Python refuses a tracer itself, as the key of a dict or in a format, it names only the class."""
+    """Adds advice to a TypeError about a tracer.
+
+    Where Python refuses a tracer itself, as the key of a dict or in a format, it names only the class.
+    """
     try:
         yield
     except TypeError as error:

@@ -43,7 +43,7 @@ def _sum(a: Pair, b: Pair) -> Pair:
 
 
 def _times_exp(x: Array, exponent: Array) -> Any:
-    """For a negative exponent. It has the limit 0 where an infinite x meets an exponential of 0."""
+    """x · exp(exponent), for a negative exponent. It has the limit 0 where an infinite x meets an exponential of 0."""
     half = np.exp(exponent / 2)
     product = np.where(exponent < _UNDERFLOWS, x * half * half, x * np.exp(exponent))
     return np.where(half == 0, np.copysign(0, x), product)

@@ -19,7 +19,7 @@ _NO_TRAITS = Traits()
 
 
 def bool_as_int(x: tracing.Tracer) -> tracing.Tracer:
-    """In Python's arithmetic a bool is an int, where NumPy keeps it a bool."""
+    """Makes a Python bool 0 or 1. In Python's arithmetic a bool is an int, where NumPy keeps it a bool."""
     return tracing.apply("where", x, 1, 0)
 
 

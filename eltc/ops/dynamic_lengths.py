@@ -52,7 +52,7 @@ def require_zero(x: Any, zero: Size, problem: str) -> Any:
 
 
 def require_at_most(x: Any, size: Size, limit: Size, problem: str) -> Any:
-    """As `require_zero`, for `size <= limit`."""
+    """x, with the condition that `size <= limit`, as in `require_zero`."""
     return require_zero(x, greatest(size - limit, 0), problem)
 
 
@@ -76,7 +76,7 @@ def _reduced(x: Array, combine: str, axes: Sequence[int]) -> Any:
 
 @operation(summation.FAMILY, UNCHANGED, reference=_reduced, geometry=_ReducingAnyLength(), traits=_REDUCE.traits)
 def reduce_any_length(x: Any, combine: str, axes: Sequence[int]) -> Any:
-    """As `reduce`, but the maximum or minimum of no elements is some value, and not an error."""
+    """Reduces as `reduce` does, but the maximum or minimum of no elements is some value, and not an error."""
     return apply("reduce_any_length", x, combine=combine, axes=tuple(axes))
 
 

@@ -19,7 +19,7 @@ from eltc.ops.ternary import clip, where
 
 
 def _extreme(x: Tracer, combine: str, axis: Any, block_size: Any) -> Any:
-    """For each group of elements that share a scale."""
+    """The maximum or minimum of each group of elements that share a scale."""
     axes = () if axis is None else as_tuple(axis)
     if block_size is None:
         found = over_axes(x, combine, [each for each in range(x.ndim) if each not in axes])

@@ -21,7 +21,10 @@ FACTOR_BITS = 17  # after the point, in `fixed_product`
 
 
 def _internal(result: DType | None, lower: Callable[..., Value], reference: Callable[..., Any]) -> Decorator:
-    """Its operands keep their types. Without `result`, it has the type that is asked for, or its first operand's."""
+    """Defines an op that only passes use.
+
+    Its operands keep their types. Without `result`, it has the type that is asked for, or its first operand's.
+    """
 
     def resolve(types: Any, attrs: Any) -> Typing:
         return Typing(tuple(types), np.dtype(attrs.get("dtype", types[0])) if result is None else result)
@@ -35,7 +38,7 @@ def weighted_sum_of(a: Array, b: Array, a_weight: Any, b_weight: Any, addend: An
 
 @_internal(I32, machine.weighted_sum, weighted_sum_of)
 def weighted_sum(*operands: Any) -> Any:
-    """As `machine.weighted_sum`."""
+    """The op for the primitive `machine.weighted_sum`."""
     return apply("weighted_sum", *operands)
 
 
@@ -73,7 +76,7 @@ def fixed_product(*operands: Any) -> Any:
 
 @_internal(None, values.speculate, lambda fast, doubt, careful: np.where(doubt, careful, fast))
 def speculate(fast: Any, doubt: Any, careful: Any) -> Any:
-    """As `values.speculate`."""
+    """The op for the primitive `values.speculate`."""
     return apply("speculate", fast, doubt, careful)
 
 

@@ -64,7 +64,7 @@ def _gathered(indexes: Array, table: Array, axis: int, aligned: bool) -> Any:
     traits=Traits(public=False, result_order="C"),
 )
 def gather(indexes: Any, table: Any, axis: int, aligned: bool) -> Any:
-    """As np.take, or with `aligned` as np.take_along_axis, for indexes that `in_range` gave."""
+    """Reads as np.take does, or with `aligned` as np.take_along_axis, at indexes that `in_range` gave."""
     return apply("gather", indexes, table, axis=axis, aligned=aligned)
 
 
@@ -102,7 +102,7 @@ def _sorts_before(a: Any, b: Any) -> Any:
 
 
 def searchsorted(table: Tracer, x: Tracer, *, right: bool) -> Tracer:
-    """In int32."""
+    """The place of each x in a sorted table, in int32."""
     common = promote([table.dtype, x.dtype], {})
     table, x, length = table.astype(common), x.astype(common), len(table)
 
@@ -119,7 +119,7 @@ def searchsorted(table: Tracer, x: Tracer, *, right: bool) -> Tracer:
 
 
 def interp(x: Tracer, places: Tracer, values: Tracer, left: Any, right: Any) -> Any:
-    """With the roundings and the special cases of np.interp."""
+    """Interpolates linearly, with the roundings and the special cases of np.interp."""
     x, places, values = (each.astype(F64) for each in (x, places, values))
     if len(places) != len(values) or not len(places):
         raise ShapeError("interp: fp and xp are not of the same length, or are empty")

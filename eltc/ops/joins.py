@@ -56,7 +56,7 @@ def _rule(types: Sequence[OperandType], attrs: Attrs) -> Typing:
     traits=Traits(public=False, result_order="C"),
 )
 def concatenate(*parts: Any, axis: int) -> Any:
-    """As np.concatenate."""
+    """Joins arrays along an axis, as np.concatenate does."""
     ranks = {as_tracer(part).ndim for part in parts}
     if len(ranks) != 1 or 0 in ranks:
         problems = {0: "need at least one array to concatenate", 1: "zero-dimensional arrays cannot be concatenated"}

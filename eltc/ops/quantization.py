@@ -35,7 +35,7 @@ def as_tuple(option: Any) -> tuple[int, ...]:
 
 
 def _per_group(sizes: Shape, axis: Any, block_size: Any, divide: Callable[[Size, Size], Size]) -> Shape:
-    """From a shape of x or an index into it, that of the scale."""
+    """The scale's shape or index, from a shape of x or an index into it."""
     if block_size is None:
         return tuple(sizes[each] for each in as_tuple(axis))
     for each, size in zip(as_tuple(axis), as_tuple(block_size)):

@@ -39,7 +39,7 @@ class Grid(NamedTuple):
     reach: Size  # what a filter's unit is stretched to: `2 * half`, or more where it antialiases
 
     def reduced(self) -> Grid:
-        """In the smallest numbers."""
+        """This grid in the smallest numbers."""
         parts = self[2:]
         if not all(isinstance(part, int) for part in parts):
             return self

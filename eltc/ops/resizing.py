@@ -84,7 +84,10 @@ def _centres(grid: Grid, dtype: DType) -> Any:
 
 
 def _nearest(x: Tracer, axis: int, grid: Grid, *, is_centred: bool) -> Any:
-    """Where a result lies on the border of two elements, each library's rounding errors choose between them."""
+    """Takes the nearest element along an axis.
+
+    Where a result lies on the border of two elements, each library's rounding errors choose between them.
+    """
     if dtypes.is_float(x.dtype):
         places = _centres(grid, F32) if is_centred else ramp(grid.results, F32) * _scale(grid, F32)
     elif is_centred:
@@ -151,7 +154,10 @@ def _as_pillow(x: Tracer, grids: Mapping[int, Grid], kernel: Filter) -> Any:
 
 
 def _as_opencv(x: Tracer, grids: Mapping[int, Grid], kernel: Filter) -> Any:
-    """In fixed point, with a few more bits than OpenCV. The first axis reads the most, and so goes along memory."""
+    """Resizes bytes in fixed point, with a few more bits than OpenCV.
+
+    The first axis reads most, so goes along memory.
+    """
     point = 0
     for axis, grid in grids.items():
         if x.dtype == I32:

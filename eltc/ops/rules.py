@@ -63,7 +63,7 @@ def like(ufunc: np.ufunc, accepts: tuple[DType, ...] = dtypes.ARITHMETIC) -> Rul
 
 
 def comparison(ufunc: np.ufunc) -> Rule:
-    """As `like`, but an integer array compares with a Python int of any size."""
+    """The rule of a comparison. Unlike in `like`, an integer array compares with a Python int of any size."""
     base = like(ufunc)
 
     def resolve(types: Sequence[OperandType], attrs: Attrs) -> Typing:

@@ -41,7 +41,7 @@ _TO_DTYPE = Rule(dtypes.ALL, lambda types, attrs: Typing(tuple(map(strong, types
 
 
 def as_shape(lengths: Any) -> Shape:
-    """From one length or a sequence of them."""
+    """A shape, from one length or a sequence of them."""
     return tuple(map(as_size, lengths if isinstance(lengths, tuple | list | np.ndarray) else [lengths]))
 
 
@@ -89,7 +89,7 @@ def reshape(x: Any, shape: Sequence[Size | None]) -> Any:
 
 
 def reshaped(x: Tracer, lengths: Any) -> Tracer:
-    """As np.reshape."""
+    """x in another shape, as np.reshape gives it."""
     old, new = shape_of(x), list(as_shape(lengths))
     if (unknown := [axis for axis, size in enumerate(new) if isinstance(size, int) and size < 0])[1:]:
         raise ShapeError("reshape: can only specify one unknown dimension")

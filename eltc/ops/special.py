@@ -51,13 +51,13 @@ def _log_of_sum(x1: Value, x2: Value, power: Callable[[Value], Value], factor: f
 
 @_within(3, np.logaddexp)
 def logaddexp(x1: Value, x2: Value) -> Value:
-    """Its ULP are those of the largest of 1, the result and the operands, as in NumPy."""
+    """log(exp(x1) + exp(x2)). Its ULP are those of the largest of 1, the result and the operands, as in NumPy."""
     return _log_of_sum(x1, x2, elementary.exp, 1)
 
 
 @_within(3, np.logaddexp2)
 def logaddexp2(x1: Value, x2: Value) -> Value:
-    """Its ULP are those of the largest of 1, the result and the operands, as in NumPy."""
+    """log2(2**x1 + 2**x2). Its ULP are those of the largest of 1, the result and the operands, as in NumPy."""
     return _log_of_sum(x1, x2, elementary.exp2, 1 / math.log(2))
 
 

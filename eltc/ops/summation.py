@@ -29,7 +29,7 @@ LANES, STEPS = 32, 16
 
 
 def identity_of(combine: str, dtype: DType) -> Array:
-    """For a combining op's name."""
+    """The value that changes nothing under the combining op of this name."""
     if combine in ("maximum", "minimum"):
         ends = (-math.inf, math.inf) if dtypes.is_float(dtype) else dtypes.integer_range(dtype)
         return np.array(ends[combine == "minimum"], dtype)

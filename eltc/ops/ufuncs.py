@@ -46,7 +46,7 @@ def heaviside(x1: Value, x2: Value) -> Value:
 
 
 def _next(x: Value, toward: Value) -> Value:
-    """On bits, so that it is exact where subnormals are flushed."""
+    """The next float after x in a direction. It works on bits, so that it is exact where subnormals are flushed."""
     sign = const(-0.0, x.dtype)
     a, b = (select(bits(each) < 0, bits(sign) - bits(each), bits(each)) for each in (x, toward))
     stepped = bits(x) + select((a < b) ^ (a < 0), 1, const(-1, a.dtype))

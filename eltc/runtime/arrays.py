@@ -25,7 +25,10 @@ class OperandAccess(NamedTuple):
 
     @classmethod
     def of(cls, array: Array, *, gaps: bool = True, c_order: bool = False) -> OperandAccess:
-        """Without `gaps`, an array with unused memory between its elements is copied. `c_order` copies all others."""
+        """How a kernel reads this array.
+
+        Without `gaps`, an array with unused memory between its elements is copied. `c_order` copies all others.
+        """
         dtype, shape = array.dtype.newbyteorder("="), array.shape
         strides = tuple(0 if n == 1 else stride // array.itemsize for n, stride in zip(shape, array.strides))
         offset = -sum(stride * (n - 1) for n, stride in zip(shape, strides) if stride < 0)

@@ -39,7 +39,7 @@ class Opcode(enum.IntEnum):
 
 
 class Program(NamedTuple):
-    """As `native.Family` takes it."""
+    """The formulas of a family's sizes, as `native.Family` takes them."""
 
     measure_count: int
     instructions: tuple[tuple[int, int, int], ...]

@@ -41,16 +41,19 @@ class Launch(ABC):
         """Takes the arrays that the code reads and those given as `out=`, and returns the results."""
 
     def warm_call(self, binding: Binding, arguments: Sequence[Any]) -> launcher.native.WarmCall | None:
-        """With `has_warm_call`: what the launcher runs for such calls, or None if it cannot convert these numbers."""
+        """What the launcher runs for such calls, or None if it cannot convert these numbers.
+
+        It needs `has_warm_call`.
+        """
         raise NotImplementedError
 
     def family_sizes(self, binding: Binding, family: Family) -> Iterable[Size]:
-        """With `has_warm_call`: the formulas of all the warm call's sizes."""
+        """The formulas of all the warm call's sizes. It needs `has_warm_call`."""
         raise NotImplementedError
 
 
 class EmptyLaunch(Launch):
-    """For results without elements. `place` puts a new one where it belongs."""
+    """The launch for results without elements. `place` puts a new one where it belongs."""
 
     def __init__(self, plan: LaunchPlan, place: Callable[[Array], Any]):
         self._results, self._place = plan.results, place

@@ -144,7 +144,10 @@ def _dispatch_to_json(call: DispatchCall, launch: LaunchDescriptor) -> Json:
 
 
 def _from_format_1(interface: Json) -> Json:
-    """It records no dispatches, so only IREE can run it. It writes in place only where there is one result."""
+    """Brings a function of format 1 up to date.
+
+    It records no dispatches, so only IREE can run it. It writes in place only where there is one result.
+    """
     overwrites = [(key, position) for key in interface["written"] for position in interface["overwritable"]]
     return {**interface, "overwrites": overwrites, "dispatches": None, "constants": []}
 

@@ -52,7 +52,7 @@ class LaunchPlan(NamedTuple):
         return not any(result.nbytes for result in self.results)
 
     def slab(self, first: int, count: int, lengths: Sequence[int]) -> Slab:
-        """For `count` steps of the outermost loop from `first` on, in buffers of these lengths."""
+        """The ranges and sizes for `count` steps of the outermost loop from `first` on, in buffers of these lengths."""
         slabs = self.descriptor.slabs
         assert slabs is not None
         steps = map(self.value_of, slabs.steps)

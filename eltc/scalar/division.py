@@ -84,7 +84,10 @@ def _corrected(x: Value, divisor: Value) -> Value:
 
 
 def _guarded(x: Value, divisor: Value, ranges: Ranges) -> Value:
-    """It leaves out the tests that the ranges of its operands decide."""
+    """A fast quotient, with a true division where that is in doubt.
+
+    It leaves out the tests that the ranges of its operands decide.
+    """
     if ranges[divisor].low >= 0:
         fast = _corrected(x, divisor)
     else:  # a zero keeps its sign only if the divisor is positive

@@ -100,7 +100,7 @@ def _odd_quotient(a: Value, b: Value) -> Value:
 
 
 def divide(a: Value, b: Value, *, subnormals: bool = False) -> Value:
-    """Without `subnormals`, those count as zero, as operands and as results."""
+    """A correctly rounded quotient. Without `subnormals`, those count as zero, as operands and as results."""
     if not subnormals:
         return _flushed_quotient(a, b)
     dtype, (mantissa, bias) = a.dtype, _layout(a.dtype)
@@ -159,7 +159,7 @@ def quotient_for_rounding(x: Value, scale: Value, limit: Callable[[Value, Value]
 
 
 def square_root(x: Value, *, subnormals: bool = False) -> Value:
-    """Without `subnormals`, those count as zero."""
+    """A correctly rounded square root. Without `subnormals`, those count as zero."""
     dtype = x.dtype
     if subnormals:
         lifted, lift = _lifted(x)

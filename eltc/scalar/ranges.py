@@ -21,7 +21,7 @@ _ROUNDINGS = {"floor": np.floor, "ceil": np.ceil, "trunc": np.trunc, "rint": np.
 
 
 class Range(NamedTuple):
-    """From `low` to `high`, both included, or NaN. A bool is 0 or 1."""
+    """The values from `low` to `high`, both included, and perhaps NaN. A bool is 0 or 1."""
 
     low: Any
     high: Any
@@ -84,7 +84,7 @@ class Ranges:
         return known[value]
 
     def assume(self, value: Value, known: Range) -> None:
-        """For a value that stands in for another, whose range is known."""
+        """Records the range of a value that stands in for another."""
         self._known[value] = known
 
     def _infer(self, x: Value, args: list[Range]) -> Range | None:

@@ -37,7 +37,7 @@ def _is_integer(x: Value) -> bool:
 
 
 def _known_value(x: Value, ranges: Ranges) -> Value:
-    """This is what drops a NaN test, or a comparison that a range decides."""
+    """Makes a constant of a value whose range is one point. This drops a NaN test, or a comparison that is decided."""
     if x.args and (x.dtype == BOOL or _is_integer(x)) and ranges[x].low == ranges[x].high:
         return const(ranges[x].low, x.dtype)
     return x

@@ -70,7 +70,7 @@ class Interface(NamedTuple):
 
 
 def scratch_offsets(function: Compiled) -> list[Size]:
-    """Of each scratch buffer, and of the end."""
+    """The byte offset of each scratch buffer, and then that of their end."""
     offsets: list[Size] = [0]
     for nbytes in function.launch.scratch:
         offsets.append(offsets[-1] + symbolic.ceildiv(nbytes, _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT)
@@ -186,7 +186,10 @@ def _ranges(export: Export) -> dict[int, dict[str, float]]:
 
 
 def _range(checks: Sequence[NumberCheck], is_float: bool) -> dict[str, float]:
-    """It has 1 in it, and no gap, so a search finds its ends. Positive floats are in the order of their bits."""
+    """The range of the numbers that pass these checks.
+
+    It has 1 in it, and no gap, so a search finds its ends. Positive floats are in the order of their bits.
+    """
 
     def number(place: int) -> float:
         return struct.unpack("d", struct.pack("q", place))[0] if is_float else place

@@ -24,7 +24,7 @@ class ObjectFile(NamedTuple):
 
 
 def compile_object(module: MlirModule, backend: CpuBackend) -> ObjectFile:
-    """From the disk cache if it is there."""
+    """Compiles a module to an object file, or reads that from the disk cache."""
     count = len(module.executables)
     query = query_symbol(backend.library, count)
     arguments = [*iree.flags(backend), f"--stack-usage-file={_FRAMES}"]

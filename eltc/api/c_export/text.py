@@ -43,7 +43,7 @@ def identifiers(code: str) -> set[str]:
 
 
 def distinct(names: Iterable[str]) -> list[str]:
-    """For the parameters of a prototype, which are only labels."""
+    """Numbers the names that repeat. It serves the parameters of a prototype, which are only labels."""
     found: list[str] = []
     for name in names:
         found.append(
@@ -62,7 +62,7 @@ def refuse_clashes(symbols: Iterable[tuple[str, str]]) -> None:
 
 
 def comment(text: str) -> str:
-    """It can neither end a comment, nor start one, nor form a trigraph."""
+    """Escapes text for a C comment. It can neither end a comment, nor start one, nor form a trigraph."""
     return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", text.encode("unicode_escape").decode())
 
 
@@ -72,7 +72,10 @@ def element_type(dtype: DType) -> str:
 
 
 def formula(size: Size, names: Mapping[str, str], *, for_people: bool = False) -> str:
-    """In code it calls the C file's own functions, since C's division rounds toward zero."""
+    """Writes a size as a C expression.
+
+    In code it calls the C file's own functions, since C's division rounds toward zero.
+    """
 
     def call(function: str, a: Size, b: Size) -> str:
         left, right = (formula(each, names, for_people=for_people) for each in (a, b))

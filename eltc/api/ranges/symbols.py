@@ -71,7 +71,10 @@ class Symbols:
         return tuple(self._size((position, axis, "length"), n) for axis, n in enumerate(layout.lengths))
 
     def layout(self, position: int, layout: Layout, shape: Shape) -> Layout:
-        """Its axes keep their order in memory, and where they have no gap between them, they never get one."""
+        """An argument's layout for a shape of symbols.
+
+        Its axes keep their order in memory, and where they have no gap between them, they never get one.
+        """
         strides, numbers = list(layout.strides), [symbolic.estimate(stride) for stride in layout.strides]
         span: tuple[int, Size] = (1, 1)  # of the faster axes, as a number and in symbols
         reached: Size = 1  # their last element, plus one

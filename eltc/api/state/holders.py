@@ -135,7 +135,10 @@ class Holder:
 
 
 class _Function(Holder):
-    """Its keys are the names that it captures, and those of the attributes with its defaults."""
+    """A function, as a holder of state.
+
+    Its keys are the names that it captures, and those of the attributes with its defaults.
+    """
 
     _DEFAULTS = ("__defaults__", "__kwdefaults__")
 
@@ -262,7 +265,7 @@ class _Sequence(Holder):
 
 class _Dict(Holder):
     def keys(self, names: Names) -> Iterable[Hashable]:
-        """If the code names some of the keys, it probably reads no others."""
+        """The keys to watch. If the code names some of the keys, it probably reads no others."""
         every = list(self.held)
         return [key for key in every if isinstance(key, str) and key in names.attributes] or every[:_MAX_ITEMS]
 

@@ -18,7 +18,7 @@ _MAX_PHASES = 16  # without halos
 
 
 def group(nests: Sequence[LoopNest], scratch: list[Layout], results: Sequence[Layout], backend: Backend) -> list[Group]:
-    """From the last nest backwards, each group takes as many as it can."""
+    """Divides the nests into groups. From the last nest backwards, each group takes as many as it can."""
     if not _gain_by_grouping(nests):
         return [Group([nest]) for nest in nests]
     uses: defaultdict[Buffer, list[int]] = defaultdict(list)

@@ -95,7 +95,7 @@ def _fenced(product: Value) -> Value:
 
 
 def _guarded(product: Value) -> Value:
-    """For a linalg.generic, which cannot hold a fence. Adding a -0.0 that LLVM cannot see rounds the product."""
+    """Rounds a product by adding a -0.0 that LLVM cannot see, since a linalg.generic cannot hold a fence."""
     if product.primitive == "to_half":
         return product.with_args((_guarded(product.args[0]),))
     minus_zero = bits(const(-0.0, product.dtype))

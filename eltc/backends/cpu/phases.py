@@ -44,7 +44,7 @@ class Block:
         self.each_tick = IndexCode("h", self.prologue.names)
 
     def phase(self, number: int) -> tuple[PhaseForm, list[str], str]:
-        """Its form, the values of that form's sizes, and its number of rows if it may have none."""
+        """A phase's form, the values of that form's sizes, and its number of rows if it may have none."""
         phase, code = self._fused.phases[number], self.each_tick
         if self._fused.blocking.spans:
             (placed, count), ahead = self._with_halo(number), {}

@@ -97,7 +97,10 @@ def choose_schedule(
 
 
 def _along_rows(nest: LoopNest, reduction: Reduction) -> Rows:
-    """There are few distinct ones, so that other row lengths get the same code."""
+    """The schedule for a reduction along rows.
+
+    There are few distinct ones, so that other row lengths get the same code.
+    """
     (_, length, is_fixed), levels = nest.loops[-1], _MAX_LEVELS
     if not is_ordered(reduction.combine, reduction.identity.dtype):
         levels = 0
@@ -175,7 +178,10 @@ def _can_step_back(nest: LoopNest, tile: Tile, is_phase: bool) -> bool:
 
 
 def _doubled(nest: LoopNest, tile: Tile) -> int:
-    """In a light body on bytes, counting and stepping back at the end would take a sixth of the instructions."""
+    """The columns of a tile twice as wide, or 0 where that gains nothing.
+
+    In a light body on bytes, counting and stepping back at the end would take a sixth of the instructions.
+    """
     return 2 * tile.columns if tile.is_for_bytes and len(tile.lengths) == 1 and nest.program.weight < _LIGHT else 0
 
 

@@ -33,7 +33,7 @@ def slots_of(rooms: Mapping[Buffer, int], phases: Sequence[Sequence[Buffer]]) ->
 
 
 def fitting_the_stack(rooms: Mapping[Buffer, int], nests: Sequence[LoopNest]) -> tuple[tuple[Buffer, int], ...]:
-    """As many of these buffers as there is room for, each with its elements."""
+    """Chooses the buffers that go on the stack, as many as there is room for, each with its count of elements."""
     phases, chosen = [nest.stage.buffers for nest in nests], dict[Buffer, int]()
     for buffer, room in rooms.items():
         slots = set(slots_of({**chosen, buffer: room}, phases).values())

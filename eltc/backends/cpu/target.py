@@ -35,7 +35,7 @@ class Cpu(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
         return self.architecture == "aarch64" or "f16c" in self.features
 
     def completed(self, where: str) -> Cpu:
-        """With this machine in place of "host", and with the features that the listed ones imply."""
+        """This target with the machine in place of "host", and with the features that the listed ones imply."""
         if self.architecture == "host":
             if self.features or processor.architecture() not in processor.FEATURES:
                 raise TargetError(

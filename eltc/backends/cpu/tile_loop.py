@@ -87,7 +87,10 @@ class TileLoops:
     origin: Mapping[int, Size]  # the counters of all loops but the row and the column
 
     def loop(self, steps: tuple[int, int], exact: bool) -> TileLoop:
-        """Unless it is `exact`, a tile that would pass the end of a loop steps back."""
+        """The loop over tiles of these steps.
+
+        Unless it is `exact`, a tile that would pass the end of a loop steps back.
+        """
         stage, shape, column, row = self.dispatch.stage, list(self.tile), self.column, self.row
         names = {**self.prologue.names, "row": "row", "column": "column", "step": "step"}
         codes: dict[Level, IndexCode] = {
@@ -116,7 +119,10 @@ class TileLoops:
             return "row" if not address.moves_along(column) and steps[0] == 1 else "tile"
 
         def transfer(name: str, access: Access, level: Level, wanted: Sequence[Lane]) -> tuple[Transfer, list[int]]:
-            """Also where each wanted lane is. Such a lane ends with an offset in memory."""
+            """The transfer for an access, and where each wanted lane is in it.
+
+            Such a lane ends with an offset in memory.
+            """
             buffer, address = access
             assert buffer is not None
             pieces, places = shuffles.pieces(wanted, (*address.strides, 1), gaps=name.startswith("x"))

@@ -35,7 +35,7 @@ _REWRITTEN_BY_DRIVERS = ("const", "div", "sqrt", "convert", "spirv", *_ROUNDING_
 
 
 def legalize_shader(roots: Sequence[Value], gpu: Vulkan, target: str) -> list[Value]:
-    """For the shader template. Narrow values become words, as `widen` says."""
+    """Rewrites a body for the shader template. Narrow values become words, as `widen` says."""
     subnormals, ranges = "subnormals" in gpu.features, Ranges()
     roots = rewrite(
         roots,
@@ -52,7 +52,7 @@ def legalize_shader(roots: Sequence[Value], gpu: Vulkan, target: str) -> list[Va
 
 
 def legalize_generic(roots: Sequence[Value], gpu: Vulkan, target: str) -> list[Value]:
-    """For a `linalg.generic`, whose ops cannot be declared exact, so that each is guarded."""
+    """Rewrites a body for a `linalg.generic`, whose ops cannot be declared exact, so that each is guarded."""
     return rewrite(
         roots,
         lambda x: _exact(expand_half(x), gpu, target, subnormals=False),
@@ -163,7 +163,10 @@ def _sign_by_bits(x: Value) -> Value:
 
 
 def _guard_float(x: Value) -> Value:
-    """Without float controls, drivers simplify floats as if they were real numbers, unless they cannot see them."""
+    """Hides a float from the driver.
+
+    Without float controls, drivers simplify floats as if they were real numbers, unless they cannot see them.
+    """
     if len(x.args) == 2 and x.args[0] is x.args[1] and x.args[0].dtype in _FLOATS:
         x = x.with_args((x.args[0], hidden(x.args[1])))  # or `x - x` is 0 and `x != x` false
     if x.primitive in _COMPARISONS and x.args[0].dtype in _FLOATS:

@@ -34,7 +34,10 @@ class _Source(NamedTuple):
 
 
 class Axes(dict[Node, Labels]):
-    """It starts with the labels of arguments, and works out those of any other node when it is asked."""
+    """The labels of each node's axes.
+
+    It starts with the labels of arguments, and works out those of any other node when it is asked.
+    """
 
     def __init__(self) -> None:
         super().__init__()

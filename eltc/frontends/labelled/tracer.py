@@ -34,7 +34,7 @@ class Labelled(Tracer):
     how_to_skip_nan: ClassVar[str]
 
     def __init__(self, cell: Cell, scope: Scope, *, is_librarys: bool = True, order: Names | None = None):
-        """Without eltc, a value that is not the library's would be an ndarray, as that of np.where is.
+        """Wraps a cell. Without eltc, a value that is not the library's would be an ndarray, as that of np.where is.
 
         `order` is that of the dimensions in the library, where it differs.
         """

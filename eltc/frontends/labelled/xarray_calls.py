@@ -126,7 +126,10 @@ def _labelled(name: str, array: Any, labels: Labels, template: Any) -> Any:
 
 
 def _dataset(variables: dict[Any, Any], template: Any) -> Any:
-    """It keeps the coordinates of the dimensions that no variable had."""
+    """A Dataset of these variables, like the template.
+
+    It keeps the coordinates of the dimensions that no variable had.
+    """
     had = {dim for x in template.data_vars.values() for dim in x.dims}
     others = template.coords.to_dataset().drop_dims(had, errors="ignore").coords
     return xarray.Dataset(variables, attrs=template.attrs).assign_coords(others)

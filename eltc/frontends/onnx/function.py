@@ -22,7 +22,10 @@ from eltc.graph.tracing import Tracer
 
 
 class ModelFunction(ChecksShapes):
-    """It holds plain data and no protobuf messages, so it pickles, with external data included."""
+    """A model, or a part of one, as a Python function.
+
+    It holds plain data and no protobuf messages, so it pickles, with external data included.
+    """
 
     def __init__(self, model: Model, part: Cut, inference: Inference | None = None):
         self.__name__ = self.__qualname__ = names.function_name(model.name)

@@ -44,7 +44,7 @@ class ModelKernel(Kernel):
         return None
 
     def export(self, /, *signatures: Any, name: str | None = None, **constants: Any) -> Export:
-        """As for any kernel. Without positional signatures it takes the model's, for inputs that no keyword names."""
+        """Declares a function to compile ahead of time. Without positional signatures, inputs get the model's own."""
         if signatures or not constants.keys() <= self.__wrapped__.parameters.keys():
             return super().export(*signatures, name=name, **constants)
         return self.export_with(constants, name)

@@ -110,7 +110,7 @@ def types(model: Model, names: Collection[str]) -> dict[str, onnx.TypeProto]:
 
 
 def with_types(model: Model) -> Model:
-    """For cutting it many times."""
+    """The model with ONNX's inferred types stored in it, for cutting it many times."""
     return model._replace(inferred=inferred_by_onnx(model.proto, model.proto.graph))
 
 

@@ -85,7 +85,7 @@ def dequantize_linear(
 
 
 def dynamic_quantize_linear(x: Tracer) -> Any:
-    """As `eltc.dynamic_quantize`, but an empty array has a range too, since the range always includes 0."""
+    """Quantizes as `eltc.dynamic_quantize` does. An empty array has a range too, since the range always includes 0."""
     low = ops.clip(smallest(x, range(x.ndim), keepdims=False), None, 0)
     scale = (ops.clip(largest(x, range(x.ndim), keepdims=False), 0, None) - low) / 255
     scale = ops.where(scale == 0, 1, scale)

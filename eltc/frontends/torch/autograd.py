@@ -73,7 +73,10 @@ def _backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
 
 
 def _outputs(function: Any, values: Sequence[Any]) -> list[Any]:
-    """With gradients on, PyTorch refuses to make a constant of a tensor that needs one, which would then get none."""
+    """Calls the function, and gives its results as a list.
+
+    With gradients on, PyTorch refuses to make a constant of a tensor that needs one, which would then get none.
+    """
     try:
         with torch.enable_grad():
             return leaves(function(values))[0]

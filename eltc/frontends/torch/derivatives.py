@@ -70,7 +70,10 @@ def _clip(g: Any, y: Any, x: Any, low: Any, high: Any) -> Any:
 
 
 def _mish(g: Any, y: Any, x: Any, threshold: Any) -> Any:
-    """With e = exp(x) and n = e·(e + 2), tanh(softplus(x)) is n / (n + 2), which is 1 from x = 20 on."""
+    """The derivative of mish.
+
+    With e = exp(x) and n = e·(e + 2), tanh(softplus(x)) is n / (n + 2), which is 1 from x = 20 on.
+    """
     bounded = op.clip(x, None, 20)
     e = op.exp(bounded)
     n = e * (e + 2)
@@ -248,7 +251,10 @@ RULES: dict[str, Callable[..., Any]] = {
 
 
 def _flat_at_zero(rule: Callable[..., Any]) -> Callable[..., Any]:
-    """For the root in a norm, whose slope at 0 is infinite and would make NaN of the whole gradient."""
+    """Makes a rule give 0 at 0.
+
+    The root in a norm has an infinite slope there, which would make NaN of the gradient.
+    """
 
     def flat(g: Any, y: Any, x: Any, *others: Any) -> Any:
         found = rule(g, y, x, *others)

@@ -48,7 +48,7 @@ def jvp(results: Sequence[Any], sources: Sequence[Tracer], tangents: Sequence[Tr
 
 
 def _expanded_swish(node: Node, x: Tracer, slope: Tracer) -> Any:
-    """Its value and its derivative then share one exponential."""
+    """Writes swish as a product with a sigmoid, so that its value and its derivative share one exponential."""
     x = _as(x, _gradient_type(node.dtype))
     gate = op.sigmoid(x if slope.node.weak and slope.node.constant == 1 else x * slope)
     return _as(x * gate, node.dtype)

@@ -44,7 +44,7 @@ def call_portable(text: str, operands: Sequence[Any]) -> Sequence[Any]:
 
 
 def program_and_operands(*arguments: Any) -> tuple[Program, list[Any]]:
-    """From the arguments of `eltc::kernel`."""
+    """The program and its operands, from the arguments of `eltc::kernel`."""
     program, given = programs.from_text(arguments[-1]), dict(zip(_SCHEMA_TYPES, map(iter, arguments)))
     return program, [next(given[kind]) for kind in program.kinds]
 
@@ -65,7 +65,7 @@ _defining = threading.Lock()
 
 
 def call_own(text: str, operands: Sequence[Any]) -> Sequence[Any]:
-    """It exists only in this process, and has no derivative."""
+    """Calls a program through an operator of its own. It exists only in this process, and has no derivative."""
     program = programs.from_text(text)
     # An operator's float is a constant, so a changing one would compile again for each value. A tensor does not.
     boxed = tuple(i for i, x in enumerate(operands) if isinstance(x, torch.SymFloat))

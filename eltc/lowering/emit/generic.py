@@ -16,7 +16,10 @@ _MAX_WORKGROUPS = 65535  # along one axis, as Vulkan promises
 
 
 def emit_generic(dispatch: Dispatch, schedule: Generic, backend: Backend, block: int = 0) -> Executable:
-    """With a `block`, the workload is the number of workgroups, each of which takes that many outermost steps."""
+    """Builds a dispatch as a `linalg.generic`.
+
+    With a `block`, the workload is the number of workgroups, each of which takes that many outermost steps.
+    """
     extents, stage, buffers = dispatch.extents, dispatch.stage, dispatch.stage.buffers
     reads = stage.reads
     computed = [i for i, read in enumerate(reads) if read.buffer is None or not read.address.is_dense(extents)]

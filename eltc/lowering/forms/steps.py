@@ -92,7 +92,7 @@ class Lookup:
 
 @dataclass(frozen=True)
 class Gather:
-    """As `Read`, at an address that has the values of its inputs in it. They are never out of range."""
+    """Reads at an address that has the values of its inputs in it. They are never out of range."""
 
     dtype: DType
     inputs: tuple[int, ...]

@@ -31,7 +31,7 @@ class MemoryOrders:
                 self.store(node)
 
     def store(self, node: Node) -> None:
-        """From now on, the node is in memory in C order."""
+        """Records that the node is in memory, in C order, from now on."""
         self._reads[node] = self._in_memory(node)
 
     def order(self, node: Node) -> Order:

@@ -56,7 +56,7 @@ def _rounded(known: Range) -> tuple[float, float]:
 
 
 def _operand(node: Node, operand: Node, ranges: Mapping[Node, Range]) -> Range:
-    """Its range once it has the node's type."""
+    """An operand's range once it has the node's type."""
     if operand.number and operand.constant is not None and 0 <= operand.constant <= 1e30:
         value = float(node.dtype.type(operand.constant))
         return Range(value, value)

@@ -49,7 +49,7 @@ def parallel_part(extents: Shape, stage: Stage) -> tuple[Shape, list[Address]]:
 
 
 def vector_axes(extents: Shape, stage: Stage) -> tuple[list[int], int]:
-    """As `small_axes`. Vectors run along a reduced loop only where that is a row."""
+    """The short loops and the loop that vectors run along, which is a reduced loop only where that is a row."""
     if stage.reduction is not None and stage.reduction.lanes:
         return [], len(extents) - 1
     return small_axes(*parallel_part(extents, stage))

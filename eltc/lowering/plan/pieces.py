@@ -114,7 +114,7 @@ class _Cutter:
         return Piece(ranges, sizes)
 
     def dispatch(self) -> Dispatch | Fused:
-        """For any one piece."""
+        """The dispatch that serves any one piece."""
         phases = tuple(map(self._phase, self._dispatch.phases, self._extents))
         return dataclasses.replace(self._dispatch, phases=phases) if isinstance(self._dispatch, Fused) else phases[0]
 

@@ -108,7 +108,7 @@ def edge_of(test: Size, loops: tuple[Loop, ...]) -> Edge | None:
 
 
 def region_count(edges: Collection[Edge]) -> int:
-    """At most so many regions lie between these edges."""
+    """An upper bound on the number of regions between these edges."""
     return math.prod(count + 1 for count in Counter(counter for counter, _ in edges).values())
 
 
@@ -159,7 +159,7 @@ def _cut(region: Region, test: Size) -> Sequence[Region]:
 
 
 def _cut_periodic(region: Region, test: Size) -> list[Region]:
-    """For a test such as `i % 3 == 0`: cuts off the first of few steps, or the rest after whole periods.
+    """Cuts a region for a test such as `i % 3 == 0`: the first of few steps goes, or the rest after whole periods.
 
     A loop within one period is cut where its quotient changes.
     """

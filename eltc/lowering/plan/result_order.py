@@ -10,7 +10,7 @@ from eltc.base.symbolic import Shape, Size
 
 
 def _unclamped(function: str) -> Callable[[Size, Size], Size]:
-    """In place of "min" or "max", which would hide how far an index moves."""
+    """A stand-in for "min" or "max" that gives the operand that moves. They would hide how far an index moves."""
 
     def choose(a: Size, b: Size) -> Size:
         moving = [size for size in (a, b) if any(name.startswith("#") for name in symbolic.symbols(size))]

@@ -80,7 +80,7 @@ def with_tables(nest: Nest, abilities: Abilities, room: int, scratch: list[Layou
 
 
 def _gathers_as_lookups(nest: Nest, abilities: Abilities) -> Stage:
-    """For a user's own tables, where they fill registers as those that the plan makes do."""
+    """Turns gathers from a user's own tables into lookups, where they fill registers as the plan's tables do."""
     stage, extents = nest.stage, tuple(loop.extent for loop in nest.loops)
     steps, reads = list(stage.steps), list(stage.reads)
     for number, step in enumerate(stage.steps):

@@ -170,7 +170,7 @@ class _Unfolding:
         return self._read(buffer, place, buffer.dtype)
 
     def _operand(self, node: Node, position: int, index: Index) -> list[int]:
-        """Its step. An int that is compared with an array has a second: on which side of the array's type it lies."""
+        """An operand's step. An int that is compared with an array has a second: on which side of its type it lies."""
         operand, (dtype, how, where) = node.inputs[position], node.conversion(position)
         fits = (how, Fit.SIDE) if how is Fit.NEAREST else (how,)
         if operand in self._numbers:

@@ -29,7 +29,7 @@ from eltc.runtime.vulkan.queue import Queue, queue_of
 
 @dataclass(frozen=True)
 class VulkanDevice(Device):
-    """It need not exist: code can be planned and printed without one."""
+    """A Vulkan device, by its index. It need not exist: code can be planned and printed without one."""
 
     requested: int | None = None  # its number, or None for the preferred device
 

@@ -32,7 +32,7 @@ class Abilities(NamedTuple):
 
 
 def abilities() -> list[Abilities]:
-    """In the loader's order. Empty where there is no loader or no driver."""
+    """What each Vulkan device can do, in the loader's order. Empty where there is no loader or no driver."""
     try:
         vulkan = ctypes.CDLL(_LOADER)
     except OSError:

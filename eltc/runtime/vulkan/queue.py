@@ -150,7 +150,10 @@ class Queue:
             return Allocation(self, self._take_idle(capacity) or self._new_entry(capacity))
 
     def _take_idle(self, capacity: int) -> _Entry | None:
-        """It also frees the oldest buffers, while the idle ones hold too much."""
+        """Takes an idle buffer of this capacity, if there is one.
+
+        It also frees the oldest buffers, while the idle ones hold too much.
+        """
         self.may_hold_too_much, idle = False, list[_Entry]()
         with contextlib.suppress(IndexError):
             while True:

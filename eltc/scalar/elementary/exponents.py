@@ -24,7 +24,7 @@ from eltc.scalar.values import (
 
 
 def _power_of_two(exponent: Value, dtype: DType) -> Value:
-    """For an int32 within the normal range."""
+    """2 to the power of an int32 within the normal range."""
     return bitcast(convert(exponent + exponent_bias(dtype), dtypes.signed_like(dtype)) << mantissa_bits(dtype), dtype)
 
 

@@ -48,7 +48,7 @@ def tanh(x: Value) -> Value:
 
 
 def _log1p_unless_large(size: Value, argument: Value) -> Value:
-    """For a large size, whose square may overflow, both inverses are log(2·size)."""
+    """The logarithm in asinh and acosh. For a large size, whose square may overflow, both inverses are log(2·size)."""
     is_large = size > 2.0 ** (mantissa_bits(size.dtype) + 2)
     return log1p(select(is_large, size, argument)) + select(is_large, math.log(2), const(0, size.dtype))
 

@@ -78,7 +78,7 @@ def _parity(y: Value) -> tuple[Value, Value]:
 
 
 def _with_sign(x: Value, y: Value, magnitude: Value) -> Value:
-    """For an x that is normal, or NaN as missing data often is."""
+    """Gives a power its sign, for an x that is normal, or NaN as missing data often is."""
     integer, odd = _parity(y)
     if_negative = select(odd, -1, select(integer, 1, const(math.nan, x.dtype)))
     return select(x > 0, magnitude, magnitude * select(x < 0, if_negative, x))

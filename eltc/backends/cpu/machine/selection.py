@@ -24,7 +24,10 @@ def vector_unit(cpu: Cpu) -> VectorUnit:
 
 
 def select_instructions(roots: Sequence[Value], unit: VectorUnit, lanes: int, splats: Collection[str]) -> list[Value]:
-    """For a body of `lanes` lanes. The inputs named in `splats` are the same in all of them."""
+    """Picks the machine's instructions for a body of `lanes` lanes.
+
+    The inputs in `splats` are the same in all lanes.
+    """
     same_in_all_lanes = Invariants(lambda leaf: leaf.name in splats)
     in_order = tuple(range(lanes))
     with_any = {"round": unit.round, "narrow": unit.narrow, "high_product": unit.high_product}
@@ -47,7 +50,10 @@ def select_instructions(roots: Sequence[Value], unit: VectorUnit, lanes: int, sp
         return x.primitive == "shuffle" and len(x.args) == 1 and vectors.lanes_of(x.args[0]) in (None, lanes)
 
     def rule(x: Value) -> Value:
-        """Where all operands come through one shuffle, the result goes through it instead, and two become one."""
+        """Moves shuffles later.
+
+        Where all operands come through one shuffle, the result goes through it instead, and two become one.
+        """
         if x.primitive == "branch" and x.name == "all lanes" and is_reordered(x.args[0]):
             return x.with_args((x.args[0].args[0], *x.args[1:]))  # which lane is in doubt does not matter
         varying = [arg for arg in x.args if arg not in same_in_all_lanes]
@@ -61,7 +67,10 @@ def select_instructions(roots: Sequence[Value], unit: VectorUnit, lanes: int, sp
         return inner if order == in_order else vectors.shuffle(order, inner)
 
     def in_any_lane(condition: Value) -> Value:
-        """To find any lane beyond a limit, only the least or the largest of several registers needs a comparison."""
+        """Whether the condition holds in any lane.
+
+        To find any lane beyond a limit, only the least or the largest of several registers needs a comparison.
+        """
         if condition.primitive == "or":
             return condition.with_args(tuple(map(in_any_lane, condition.args)))
         if condition.primitive != "le" or (dtype := condition.args[0].dtype) not in (I16, I32):

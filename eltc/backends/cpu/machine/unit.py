@@ -31,11 +31,11 @@ class VectorUnit:
         return x
 
     def weighted_sum(self, x: Value) -> Value:
-        """Its weights are the same in all lanes."""
+        """The machine's form of a weighted sum. Its weights are the same in all lanes."""
         return x
 
     def centred_product(self, x: Value) -> Value:
-        """Its zeros are the same in all lanes."""
+        """The machine's form of a centred product. Its zeros are the same in all lanes."""
         return x
 
     def high_product(self, x: Value) -> Value:

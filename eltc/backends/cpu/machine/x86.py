@@ -109,7 +109,7 @@ class X86(VectorUnit):
         return self._in_order_of_bytes(vectors.concatenate(parts))
 
     def _in_order_of_bytes(self, unpacked: Value) -> Value:
-        """For 32-bit lanes that bytes were unpacked into."""
+        """Puts 32-bit lanes that bytes were unpacked into back in the order of those bytes."""
         return vectors.shuffle(self._packed_lanes(4), unpacked)
 
     def weighted_sum(self, x: Value) -> Value:

@@ -11,7 +11,7 @@ from eltc.scalar.values import Value, const, convert, equal, select
 
 
 def counters_of(builder: Builder, index: Size, extents: Shape) -> Shape:
-    """For one element."""
+    """The loop counters of the element at a flat index."""
     return counters_of_run(builder, index, 1, extents)[0]
 
 

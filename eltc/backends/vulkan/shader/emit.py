@@ -38,7 +38,7 @@ class ShaderCode(NamedTuple):
 
 
 def emit_shader(dispatch: Dispatch | Fused, gpu: Vulkan, target: str, *, unrolls: bool) -> Executable:
-    """Its workload is the number of workgroups."""
+    """Builds the shader for a dispatch. Its workload is the number of workgroups."""
     buffers, schedule = dispatch.buffers, dispatch.phases[0].schedule
     context = Context(Builder(unrolls=unrolls), buffers, lambda roots: legalize_shader(roots, gpu, target))
     local = dict(dispatch.blocking.local) if isinstance(dispatch, Fused) else {}

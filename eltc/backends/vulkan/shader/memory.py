@@ -200,7 +200,7 @@ class Memory:
     def _store_shifted(
         self, binding: int, first: Value, words: Mapping[int, Value], masks: Mapping[int, int], *, straddles: bool
     ) -> None:
-        """From any byte on. The words at both ends are shared with other threads."""
+        """Stores words from any byte on. The words at both ends are shared with other threads."""
         builder, shift = self._builder, bitcast((first & 3) << 3, U32)
 
         def moved(parts: Mapping[int, Value], number: int) -> Value:

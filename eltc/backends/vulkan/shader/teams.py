@@ -42,7 +42,10 @@ _Body: TypeAlias = Callable[[Step, Sequence[Value]], Sequence[Value] | None]  # 
 
 class Teams:
     def __init__(self, builder: Builder, rows: Size, length: Size, *, fits: bool, holds: bool, lanes: int):
-        """With `fits`, a row is one pass. With `holds`, threads keep elements of the first pass."""
+        """Shares rows out among threads.
+
+        With `fits`, a row is one pass. With `holds`, threads keep elements of the first pass.
+        """
         self._builder, self._fits, self._holds, self.length = builder, fits, holds, length
         chunks = symbolic.maximum(symbolic.minimum(symbolic.ceildiv(length, _CHUNK), STEPS), 1)
         self._chunks = chunks if lanes == LANES else STEPS
@@ -69,7 +72,10 @@ class Teams:
         return 1 if self._fits else symbolic.ceildiv(length, HELD_ELEMENTS)
 
     def _pass(self, number: Size, length: Size, body: _Body, state: Sequence[Value]) -> list[Value]:
-        """Only an unrolled loop can index registers, so a first pass that holds any has code of its own."""
+        """Emits one pass over a row.
+
+        Only an unrolled loop can index registers, so a first pass that holds any has code of its own.
+        """
         if self._fits or not self._holds:
             return self._steps(number, length, body, state, is_held=self._holds)
         return self._builder.either(
@@ -100,7 +106,7 @@ class Teams:
         return builder.repeat(self.steps, step, state, "Unroll" if is_held else "DontUnroll")
 
     def column(self, step: Step, length: Size) -> Size:
-        """As a size that shows its alignment."""
+        """A step's column, as a size that shows its alignment."""
         unit = alignment(length, RUN)
         return self._builder.symbol(step.column >> unit.bit_length() - 1) * unit
 
@@ -132,7 +138,7 @@ class Teams:
         return one_pass(0)[0] if self._fits else self._in_groups(combine, self._passes(length), one_pass)
 
     def reduce_totals(self, combine: Combiner, element: Callable[[Size], Value]) -> Value:
-        """For the totals of a long row's parts, which have one lane. Each thread takes one group of them."""
+        """Combines the totals of a long row's parts, which have one lane. Each thread takes one group of them."""
         builder, shared = self._builder, self._shared_array(combine.identity.dtype, THREADS)
 
         def one_pass(number: Size) -> list[Value]:

@@ -52,7 +52,7 @@ def fit_linear(operands: Sequence[Array], codes: Array, max_doubt: float) -> For
 
 
 def fit_product(operands: Sequence[Array], codes: Array, max_doubt: float, *, in_integers: bool) -> Formula | None:
-    """For `fixed_product` if it is `in_integers`, and otherwise for `scaled_product`."""
+    """Fits a formula for `fixed_product` if it is `in_integers`, and otherwise for `scaled_product`."""
     (a, b), codes = np.array(operands, I64), codes.astype(I64)
     if (expanded := _least_squares(np.array([a * b, b, a]), codes)) is None or expanded.slopes[0] == 0:
         return None
@@ -81,7 +81,7 @@ def fit_product(operands: Sequence[Array], codes: Array, max_doubt: float, *, in
 
 
 def _dot(slopes: Array, points: Array) -> Array:
-    """In einsum, since a matrix product would start the BLAS library's threads, which then spin."""
+    """A matrix product by einsum, since `@` would start the BLAS library's threads, which then spin."""
     total: Array = np.einsum("...i,ik->...k", slopes, points)
     return total
 

@@ -148,7 +148,7 @@ class Rewrite:
 
     @functools.cached_property
     def with_formulas_as_argument(self) -> Graph:
-        """It takes the graph's arguments, and then the formulas."""
+        """The graph in fixed point, which takes the original's arguments and then the formulas."""
         formulas = Node(I32, self._math.ndim + 1, "the formula")
         return self.with_formulas(tracing.Tracer(formulas), [*self._graph.arguments, formulas])
 

@@ -76,11 +76,11 @@ class CostModel:
         return saved - spent - spare - self._costs.nest
 
     def time_to_store(self, node: Node, uses: Uses) -> float:
-        """For a node that is computed only once either way."""
+        """The time that storing a node adds, where it is computed only once either way."""
         return element_count(self._shapes[node]) * self._byte(node, uses) * node.dtype.itemsize + self._costs.nest
 
     def _time_inlined(self, node: Node, cone: Cone, use: Use) -> float:
-        """For one element, beyond the time to read it from memory."""
+        """The time to compute one element inline, beyond the time to read it from memory."""
         load = self._gather if use.is_gathered else self._load
         weights, branches = zip(*(self._own_cost(x, use.nest.hoists) for x in cone.steps))
         time: float = sum(weights) + sum(map(load, cone.reads)) - load(node)

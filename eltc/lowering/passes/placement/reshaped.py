@@ -44,7 +44,7 @@ class ReshapedReads:
         return inlined - element_count(self._shapes[node]) * self._gathers(node, own)
 
     def _gathers(self, root: Node, use: Use) -> int:
-        """For one element, if the node is inlined."""
+        """The gathers for one element, if the node is inlined."""
         found, pending = 0, [(root, use)]
         seen = set(pending)
         while pending and len(seen) <= _MAX_WALK:
