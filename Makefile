@@ -33,7 +33,7 @@ aarch64: $(VENV)/dev.installed
 	PYTHON=$(abspath $(BIN))/python .ci/aarch64 $(abspath $(VENV))/pythons
 
 fuzz: $(VENV)/dev.installed launcher
-	ELTC_FUZZ_EXAMPLES=$(or $(EXAMPLES),500) ELTC_FUZZ_SEED=$(or $(SEED),1) $(BIN)/python -m pytest -n 2 tests/test_fuzz.py tests/lowering/test_long_programs.py
+	ELTC_FUZZ_EXAMPLES=$(or $(EXAMPLES),500) ELTC_FUZZ_SEED=$(or $(SEED),1) $(BIN)/python -m pytest -n 2 tests/lowering/test_fuzz.py tests/lowering/test_long_programs.py
 
 bench: $(VENV)/bench.installed
 	$(BIN)/python -m benchmarks

@@ -1,6 +1,6 @@
 """Measures the error of the compiled elementary functions and activations, and prints a Markdown table.
 
-The inputs and true values here also serve tests/test_elementary_primitives.py.
+The inputs and true values here also serve tests/scalar/test_elementary_primitives.py.
 """
 
 from __future__ import annotations

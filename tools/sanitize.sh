@@ -21,5 +21,5 @@ cd "$copy"
 PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 \
   LD_PRELOAD=$(${CC:-cc} -print-file-name=$runtime) \
   "$python" -c 'import os, sys, pytest; del os.environ["LD_PRELOAD"]; sys.exit(pytest.main())' \
-  -q --capture=sys tests/test_launcher.py tests/test_threads.py tests/runtime/test_families.py \
+  -q --capture=sys tests/runtime/test_launcher.py tests/runtime/test_threads.py tests/runtime/test_families.py \
   -k 'not iree and not workers_start and not recycled'

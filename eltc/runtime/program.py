@@ -63,7 +63,7 @@ class Program:
         return self._serial_contexts.make(device, lambda: self._new_context(device))
 
     def invoker(self, name: str, device: Any) -> Callable[[Any], None]:
-        """A function that does what `invoke` does, for a caller that makes one call at a time and is `inside_iree` for it."""
+        """A quicker `invoke`, for a caller that makes one call at a time and is `inside_iree` for it."""
         context, function = self.serial_context(device), self._module().lookup_function(entry_name(name))
         return lambda arguments: context.invoke(function, arguments, _NO_RESULTS)
 

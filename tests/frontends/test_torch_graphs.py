@@ -1,7 +1,6 @@
 """Wrapped kernels under torch.compile, torch.export and torch.jit.trace."""
 
 import io
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,12 +8,13 @@ import pytest
 import eltc
 from support.effort import sampled
 from support.interpreted import interpreted  # noqa: F401
+from support.paths import DATA
 from support.scripts import run_script
 
 torch = pytest.importorskip("torch")
 wrap, AUTO = eltc.torch.wrap, torch.export.Dim.AUTO
 on_the_reference = pytest.mark.usefixtures("interpreted")
-DATA = Path(__file__).parent.parent / "data" / "torch"
+SAVED = DATA / "torch"
 
 
 @pytest.fixture(autouse=True)
@@ -141,8 +141,8 @@ def test_saved_programs_run_in_another_process(tmp_path):
     torch.export.save(torch.export.export(module_of(kernel), (torch.ones(3),)), tmp_path / "new.pt2")
     script = f"""
         import runpy, torch
-        runpy.run_path({str(DATA / "save.py")!r})  # which wraps other kernels, and those of the released program
-        for path in {str(tmp_path / "new.pt2")!r}, {str(DATA / "release-0.2.pt2")!r}:
+        runpy.run_path({str(SAVED / "save.py")!r})  # which wraps other kernels, and those of the released program
+        for path in {str(tmp_path / "new.pt2")!r}, {str(SAVED / "release-0.2.pt2")!r}:
             print(torch.export.load(path).module()(torch.arange(3.0)))
     """
     assert run_script(tmp_path, script).splitlines() == [

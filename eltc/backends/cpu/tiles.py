@@ -70,7 +70,7 @@ class TileSearch:
         return next(filter(self.is_legal, sorted(candidates, key=self.cost)))
 
     def candidates(self) -> Iterator[Tile]:
-        """The tiles to consider: with the short loops held whole and without, each from its best width down to one column."""
+        """The tiles to try, with the short loops held whole and without, from their best width down to one column."""
         small, column = small_axes(self._extents, self._addresses)
         for held, along in dict.fromkeys([(tuple(small), column), ((), len(self._extents) - 1)]):
             tile = self._widest(held, along)

@@ -1,6 +1,7 @@
 """What import-linter's contracts in pyproject.toml cannot say."""
 
 import graphlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 import grimp
 
 import eltc
+from support.paths import DATA, ROOT, TESTS
 
 
 def test_no_modules_import_each_other_in_a_circle():
@@ -23,7 +25,7 @@ def test_few_modules_lie_loose():
 
 def test_loading_an_artifact_does_not_load_the_tracer():
     code = "import eltc, sys; eltc.load(sys.argv[1]); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code, Path(__file__).parent / "data/format1"], text=True)
+    loaded = subprocess.check_output([sys.executable, "-c", code, DATA / "format1"], text=True)
     folders = {name.split(".")[1] for name in loaded.split() if name.startswith("eltc.")}
     assert "runtime" in folders and folders.isdisjoint({"scalar", "graph", "ops", "lowering", "backends", "compiler"})
 
@@ -31,3 +33,15 @@ def test_loading_an_artifact_does_not_load_the_tracer():
 def test_every_public_name_resolves_and_is_listed():
     assert all(getattr(eltc, name) is not None for name in eltc.__all__)
     assert set(eltc.__all__) <= set(dir(eltc))
+
+
+def test_the_tests_mirror_the_package():
+    folders = {path.parent.name for path in (ROOT / "eltc").glob("*/__init__.py")} - {"numpy"}
+    assert {path.parent.name for path in TESTS.rglob("test_*.py")} <= folders | {"numpy_layer", "project"}
+
+
+def test_the_docs_name_test_files_that_exist():
+    named = {
+        name for page in (ROOT / "docs").glob("*.md") for name in re.findall(r"test_\w+\.py", page.read_text("utf-8"))
+    }
+    assert named and named <= {path.name for path in TESTS.rglob("test_*.py")}

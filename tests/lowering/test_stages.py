@@ -6,7 +6,6 @@ After a deliberate change, run with ELTC_TEST_UPDATE=1 and read the diff of test
 import dataclasses
 import os
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,9 +17,8 @@ from eltc.backends import targets
 from eltc.base import dtypes
 from eltc.scalar.program import ScalarProgram
 from eltc.scalar.values import Value, const
+from support.paths import DATA, ROOT
 from support.planning import planned
-
-ROOT = Path(__file__).parent.parent
 
 
 @eltc.jit
@@ -60,7 +58,7 @@ def _roots_of_neighbours(x):
 def test_each_stage(name, monkeypatch, capsys):
     monkeypatch.setenv("ELTC_DEBUG", "1")
     (CASES | PLANS)[name]()
-    printed, path = capsys.readouterr().err, ROOT / "tests/data/stages" / f"{name}.txt"
+    printed, path = capsys.readouterr().err, DATA / "stages" / f"{name}.txt"
     if name in PLANS:
         printed = re.sub(r"^== (primitives|MLIR) ==\n(?:(?!== ).*\n)*", "", printed, flags=re.MULTILINE)
     if os.environ.get("ELTC_TEST_UPDATE"):
@@ -71,7 +69,7 @@ def test_each_stage(name, monkeypatch, capsys):
 def test_the_architecture_page_quotes_the_real_stages():
     page = (ROOT / "docs/architecture.md").read_text("utf-8")
     quoted = re.findall(r"^```text\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
-    printed = (ROOT / "tests/data/stages/softmax.plan.cpu.txt").read_text("utf-8")
+    printed = (DATA / "stages/softmax.plan.cpu.txt").read_text("utf-8")
     assert len(quoted) >= 5 and [block for block in quoted if block not in printed] == []
 
 

@@ -3,7 +3,6 @@
 import re
 import runpy
 import sys
-from pathlib import Path
 
 import cv2
 import gguf
@@ -16,8 +15,9 @@ from safetensors.numpy import save_file
 import eltc
 from eltc.runtime import vulkan
 from support.arrays import assert_same
+from support.paths import ROOT
 
-EXAMPLES = Path(__file__).parent.parent / "examples"
+EXAMPLES = ROOT / "examples"
 
 
 @pytest.fixture

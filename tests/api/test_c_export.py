@@ -20,8 +20,8 @@ from support.arrays import assert_same, hard_values
 from support.c_programs import STRICT, call_all, run_program, tool
 from support.cpus import INSTRUCTION_SETS
 from support.effort import sampled
+from support.paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 X86 = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
 ARM = ["aarch64", "aarch64-dotprod"]
 RANDOM = np.random.default_rng(0)

@@ -5,14 +5,13 @@ import json
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from eltc.runtime.vulkan import device_named
+from support.paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 WITHOUT_THE_COMPILER = """
 import runpy, sys
 sys.modules.update(dict.fromkeys(["iree.compiler", "jinja2", "msgspec", "platformdirs"]))

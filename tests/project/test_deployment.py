@@ -15,9 +15,9 @@ from eltc.base import dtypes
 from support import matrix
 from support.arrays import operands
 from support.cpus import emulator, run_on_arm
+from support.paths import DATA, ROOT
 
-ROOT = Path(__file__).parent.parent
-RELEASED = Path(__file__).parent / "data" / "format1"
+RELEASED = DATA / "format1"
 CALL = """
 import sys, eltc, numpy as np
 module, x = eltc.load(sys.argv[1]), np.ones((2, 3), "f4")

@@ -7,7 +7,6 @@ A few go unchanged through `run_model` and `run_node`; with ELTC_TEST_ONNX_PLAIN
 import os
 import warnings
 from collections import Counter, defaultdict
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -19,6 +18,7 @@ from onnx.backend.test.runner import Runner
 import eltc
 from eltc.base import dtypes
 from eltc.frontends.onnx.operators import COMPILE_TIME_INPUTS, OPERATORS
+from support.paths import ROOT
 
 Backend = eltc.onnx.Backend
 GROUP = 10  # with two inputs and one output each, as many as one dispatch binds
@@ -137,7 +137,7 @@ def test_every_other_case_is_refused(all_cases):
 def test_the_counts_in_the_docs(all_cases, cases):
     assert len(cases) > 340
     if onnx.__version__.startswith("1.24."):
-        page = (Path(__file__).parent.parent / "docs/onnx.md").read_text()
+        page = (ROOT / "docs/onnx.md").read_text()
         assert f"onnx 1.24 has {len(all_cases):,} node cases" in page
         for count in Counter(map(reason_to_leave_out, all_cases)).values():
             assert f"| {count:,} |" in page

@@ -2,14 +2,13 @@
 
 import doctest
 import re
-from pathlib import Path
 
 import pytest
 
 from support.c_programs import tool
 from support.pages import follow
+from support.paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SESSIONS = ["tutorial.md", "sharp-edges.md"]  # whose blocks build on each other, and show their output
 EXAMPLES = {

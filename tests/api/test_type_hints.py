@@ -5,11 +5,11 @@ import pydoc
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import eltc
+from support.paths import ROOT
 
 PROGRAM = """
 import numpy as np
@@ -40,7 +40,7 @@ Layer().scale()  # wrong
 @pytest.mark.exhaustive
 def test_mypy_finds_exactly_the_mistakes():
     command = [sys.executable, "-m", "mypy", "--config-file=", "--strict", "--follow-imports=silent", "-c", PROGRAM]
-    output = subprocess.run(command, cwd=Path(__file__).parent.parent, capture_output=True, text=True).stdout
+    output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     wrong = {number for number, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}
     assert set(map(int, re.findall(r"<string>:(\d+): error", output))) == wrong, output
 

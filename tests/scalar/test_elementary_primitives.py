@@ -3,7 +3,6 @@
 import functools
 import itertools
 import runpy
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,10 +13,11 @@ from eltc.base.traversal import post_order
 from eltc.scalar import elementary
 from eltc.scalar.values import Value, const
 from support.interpreter import flushed, interpret
+from support.paths import ROOT
 
 pytestmark = pytest.mark.skipif(np.finfo(np.longdouble).nmant < 63, reason="needs a wide long double")
 
-accuracy = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[1] / "tools/measure_accuracy.py")))
+accuracy = SimpleNamespace(**runpy.run_path(str(ROOT / "tools/measure_accuracy.py")))
 MODULO = ["fmod", "remainder", "floor_divide"]
 
 each_type = pytest.mark.parametrize("dtype", [F32, F64], ids=str)

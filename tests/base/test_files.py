@@ -13,9 +13,10 @@ import eltc
 from eltc.cli import main
 from eltc.compiler import iree, tools
 from eltc.runtime.cpu import processor
+from support.paths import DATA
 from support.scripts import run_script
 
-RELEASED = Path(__file__).parent / "data" / "format1"
+RELEASED = DATA / "format1"
 
 
 @pytest.fixture(scope="module")

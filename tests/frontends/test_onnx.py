@@ -5,7 +5,6 @@ import pickle
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -19,8 +18,8 @@ from onnx.reference import ReferenceEvaluator
 import eltc
 from eltc.frontends.onnx.operators import OPERATORS
 from support.onnx_models import parsed
+from support.paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 Backend = eltc.onnx.Backend
 X = np.array([[-2, -0.5, 0], [0.5, 1, 7]], np.float32)
 

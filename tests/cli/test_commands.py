@@ -24,8 +24,8 @@ from eltc.ops import OPS
 from eltc.runtime import vulkan as vulkan_runtime
 from eltc.runtime.cpu import processor
 from eltc.runtime.cpu.device import CpuDevice
+from support.paths import ROOT
 
-ROOT = Path(__file__).parent.parent
 FOREIGN = "aarch64" if processor.architecture() != "aarch64" else "x86-64-v3"
 KERNELS = """
 import eltc

@@ -20,10 +20,11 @@ from eltc.runtime.cpu import processor
 from eltc.runtime.manifest import FORMAT, Requirements
 from support.arrays import assert_same, ordinary
 from support.compiling import run_iree_compile
+from support.paths import DATA, TESTS
 from support.released import CALLS, EXPORTS, FORMAT_2_CALLS, preprocess
 
 rng = np.random.default_rng(0)
-RELEASED = Path(__file__).parent / "data" / "format1"
+RELEASED = DATA / "format1"
 A = ordinary(rng, "float32", (4, 5, 3))
 
 
@@ -106,7 +107,7 @@ def test_the_same_input_builds_the_same_bytes(saved, tmp_path, monkeypatch):
     monkeypatch.setenv("ELTC_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("PYTHONHASHSEED", "7")
     code = "import eltc, sys; from support.released import EXPORTS; eltc.compile(*EXPORTS).save(sys.argv[1])"
-    subprocess.run([sys.executable, "-c", code, tmp_path / "again.vmfb"], cwd=Path(__file__).parent, check=True)
+    subprocess.run([sys.executable, "-c", code, tmp_path / "again.vmfb"], cwd=TESTS, check=True)
     assert (tmp_path / "again.vmfb").read_bytes() == saved.read_bytes()
 
 
