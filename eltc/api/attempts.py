@@ -31,10 +31,13 @@ class _Help(NamedTuple):
     replacements: frozenset[rewriting.Replacement] = frozenset()
     is_cloned: bool = False
 
-    def increased(self, error: NeedsValues) -> _Help | None:
+    def increased(self, error: NeedsValues, interception: Interception) -> _Help | None:
         """What may get a trace past this error."""
-        if isinstance(error, WritesToConstant) and self.new_arrays is not NewArrays.ALL:
-            return self._replace(new_arrays=NewArrays.ALL)
+        if isinstance(error, WritesToConstant):
+            if self.new_arrays in (NewArrays.OF_TRACED_VALUES, NewArrays.OF_A_SHAPE):
+                return self._replace(new_arrays=NewArrays.NOT_KEPT)
+            if interception.has_spared_new_arrays:
+                return self._replace(new_arrays=NewArrays.ALL)
         frames = users_frames(error)
         found = rewriting.replacements_around(frames[-1][0]) if frames else []
         if {old for _, old, _ in found} - {old for _, old, _ in self.replacements}:
@@ -65,7 +68,7 @@ class Attempts:
                 return self._attempt(help, interception, function, run, ops)
             except Exception as error:
                 has_traced_new_arrays |= interception.has_traced_new_arrays
-                if isinstance(error, NeedsValues) and (more := help.increased(error)) is not None:
+                if isinstance(error, NeedsValues) and (more := help.increased(error, interception)) is not None:
                     help = more
                     continue
                 if has_traced_new_arrays:  # they may be tables, which the function fills in ways that a kernel lacks

@@ -27,6 +27,7 @@ from eltc.base.process import no_fork
 from eltc.graph.lengths import Length
 from eltc.graph.tracing import Tracer, as_tracer, is_traced, state
 from eltc.numpy.conversion import as_scalar_type
+from eltc.numpy.keeping import may_keep_new_array
 from eltc.numpy.registry import FUNCTIONS, METHODS, as_from_numpy, name_of, writable
 
 _BLANK = {"empty", "full", "ones", "zeros"}
@@ -42,8 +43,9 @@ class NewArrays(enum.Enum):
     """Which arrays from np.zeros and its kin are traced. Any other is a constant, on which all of NumPy works."""
 
     OF_TRACED_VALUES = enum.auto()
-    OF_A_SHAPE = enum.auto()  # also those whose lengths come from an argument's
-    ALL = enum.auto()  # so that traced values can be stored in any of them
+    OF_A_SHAPE = enum.auto()  # also those whose lengths come from an argument's, unless they may outlive the trace
+    NOT_KEPT = enum.auto()  # also those of other lengths, so that traced values can be stored in them
+    ALL = enum.auto()
 
 
 _current: ContextVar[Interception | None] = ContextVar("interception", default=None)
@@ -56,6 +58,7 @@ class Interception:
     def __init__(self, new_arrays: NewArrays):
         self.new_arrays = new_arrays
         self.has_traced_new_arrays = False  # that could have been constants
+        self.has_spared_new_arrays = False  # since they may be kept
 
     def __enter__(self) -> None:
         self._token = _current.set(self)
@@ -76,11 +79,17 @@ class Interception:
         if _is_huge(name, shape, args):  # the kernel computes it, or names its limit, where NumPy would fill the memory
             return FUNCTIONS[name](*args, **kwargs)
         is_of_a_shape = name in _BLANK and _comes_from_a_shape(shape) and _has_a_kernels_type(name, args, kwargs)
-        if is_of_a_shape and self.new_arrays is not NewArrays.OF_TRACED_VALUES:
+        traces_any = self.new_arrays in (NewArrays.NOT_KEPT, NewArrays.ALL)
+        if not (traces_any or (is_of_a_shape and self.new_arrays is NewArrays.OF_A_SHAPE)):
+            return make(*args, **kwargs)
+        if self.new_arrays is not NewArrays.ALL and may_keep_new_array():
+            self.has_spared_new_arrays = True
+            return make(*args, **kwargs)
+        if is_of_a_shape:
             self.has_traced_new_arrays = True
             return FUNCTIONS[name](*args, **kwargs)
         array = make(*args, **kwargs)
-        if self.new_arrays is not NewArrays.ALL or type(array) is not np.ndarray or array.dtype not in dtypes.ALL:
+        if type(array) is not np.ndarray or array.dtype not in dtypes.ALL:
             return array
         self.has_traced_new_arrays = True
         return FUNCTIONS[name](*args, **kwargs) if name.removesuffix("_like") in _BLANK else FUNCTIONS["array"](array)

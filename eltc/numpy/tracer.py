@@ -176,11 +176,14 @@ class _ArrayInterface(Tracer):
         return state.call.decide((one if one.dtype == bool else one != 0).node)
 
     def __format__(self, spec: str) -> str:
-        if spec and (value := known_value(self)) is not None:
+        if (value := known_value(self)) is not None:
             return format(value, spec)
         if spec and self.cell.node.number:
             self._refuse_type("formatted")
         return repr(self)
+
+    def __str__(self) -> str:
+        return repr(self) if (value := known_value(self)) is None else str(value)
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:

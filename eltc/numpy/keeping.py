@@ -1,0 +1,47 @@
+"""Tells whether running code may keep a new array beyond a trace, as a cache does. It must then get a real one."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import itertools
+import sys
+import traceback
+import types
+
+from eltc.base.errors import is_eltcs
+from eltc.graph.tracing import is_traced
+
+
+def may_keep_new_array() -> bool:
+    """For the functions between the kernel and the call of NumPy that has led here.
+
+    `functools.lru_cache` has no frame, but the function under it takes no array, which could not be a key.
+    """
+    frames = itertools.dropwhile(is_eltcs, (frame for frame, _ in traceback.walk_stack(sys._getframe())))
+    return any(
+        _stores_outside(frame.f_code) or not (_is_part_of_another(frame.f_code) or _holds_traced(frame))
+        for frame in itertools.takewhile(lambda frame: not is_eltcs(frame), frames)
+    )
+
+
+def _holds_traced(frame: types.FrameType) -> bool:
+    values = [*frame.f_locals.values()]
+    return is_traced(values) or any(is_traced([*each.values()]) for each in values if type(each) is dict)
+
+
+def _is_part_of_another(code: types.CodeType) -> bool:
+    return code.co_name in ("<listcomp>", "<dictcomp>", "<genexpr>")
+
+
+@functools.lru_cache(1024)
+def _stores_outside(code: types.CodeType) -> bool:
+    """Whether it assigns to an attribute, to a name that is not its own, or to an item of one of those."""
+    steps = [(step, step.positions and step.positions[::2]) for step in dis.get_instructions(code)]
+    items = {start for step, start in steps if step.opname == "STORE_SUBSCR"}  # where each starts in the source
+    for step, start in steps:
+        action, _, place = step.opname.partition("_")
+        is_outside = place in ("ATTR", "GLOBAL") or (place == "DEREF" and step.argval in code.co_freevars)
+        if is_outside and (action == "STORE" or start in items):
+            return True
+    return "setdefault" in code.co_names
