@@ -78,7 +78,8 @@ def _several(x: Tracer, axis: int, item: slice) -> Any:
     start, stop = _integer(item.start), _integer(item.stop)
     bounds = slice(start.node, stop.node, step)
     count = length_of(greatest(-quotient(-span, step), 0))
-    fits = ((start >= 0) & (stop <= length)) | ((start >= -length) & (stop < 0))
+    # Both bounds must count from the same end, or the slice has another length than their distance.
+    fits = ((start < 0) == (stop < 0)) & (start >= -length) & (stop <= length)
     if as_tracer(item.stop).dtype != dtypes.I64:  # a narrow type may have wrapped around
         fits &= stop - start == length_of(span)
     message = f"a slice of {count} at a run-time position reaches past an end of axis {axis}, which is {length} long"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -15,6 +16,7 @@ from eltc.graph.nodes import Node
 from eltc.graph.tracing import FUNCTIONS, Tracer, as_tracer, state
 from eltc.numpy.creation import as_element
 from eltc.numpy.known import known_value
+from eltc.numpy.memory import view_of
 from eltc.numpy.reducing import losing_value
 from eltc.numpy.registry import check, function_and_method, name_of, register
 from eltc.ops.indexing import index
@@ -24,7 +26,7 @@ from eltc.ops.ternary import where
 # Functions of which each element depends only on those in its place, with the parameters that are such operands.
 _ELEMENTWISE: dict[str, slice] = {
     **dict.fromkeys(("around", "astype", "copy", "digitize", "fix", "imag", "interp", "isin", "nan_to_num"), slice(1)),
-    **dict.fromkeys(("i0", "isneginf", "isposinf", "real", "round", "sinc"), slice(1)),
+    **dict.fromkeys(("i0", "isneginf", "isposinf", "round", "sinc"), slice(1)),
     **dict.fromkeys(("empty_like", "full_like", "ones_like", "zeros_like"), slice(1)),
     **{"clip": slice(3), "isclose": slice(2), "polyval": slice(1, 2), "where": slice(3)},
 }
@@ -49,13 +51,16 @@ class Count:
     def _as_tracer(self) -> NoReturn:
         _refuse_length()
 
-    __index__ = __int__ = __float__ = _as_tracer
+    __index__ = __int__ = __float__ = __hash__ = __neg__ = _as_tracer
 
     def __bool__(self) -> bool:
         return bool(self._factor) and bool(self._mask.any())
 
+    def _value(self) -> Any:
+        return self._mask.sum() * self._factor
+
     def _compared(self, name: str, other: Any) -> Any:
-        return getattr(self._mask.sum() * self._factor, name)(other)
+        return getattr(self._value(), name)(other._value() if isinstance(other, Count) else other)
 
     def __repr__(self) -> str:
         return "<a number of elements>"
@@ -63,7 +68,7 @@ class Count:
 
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     setattr(Count, f"__{_name}__", functools.partialmethod(Count._compared, f"__{_name}__"))
-for _name in ("add", "sub", "mul", "truediv", "floordiv"):
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
     for _side in ("", "r"):
         setattr(Count, f"__{_side}{_name}__", lambda *_: _refuse_length())
 
@@ -159,10 +164,19 @@ class Selection(_OfUnknownLength):
         return True
 
     def _as_tracer(self) -> Any:
-        """The elements themselves, which there are if the mask is a constant."""
+        """The elements themselves, which there are if the mask is a constant. A write to them reaches this."""
         if (mask := known_value(self._mask)) is None:
             _refuse_length()
-        return self._whole[*[slice(None)] * self._axis, *np.nonzero(mask)]
+        key = *[slice(None)] * self._axis, *np.nonzero(mask)
+
+        def put(whole: Tracer, new: Tracer) -> Tracer:
+            whole[key] = new
+            return whole
+
+        def in_numpy(array: Any) -> Any:
+            return np.empty(array.shape, array.dtype)[key]  # since `array` has no elements to read
+
+        return view_of(self._whole, "elements under a mask", lambda whole: whole[key], put, in_numpy)
 
     def _on_elements(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
         def plain(value: Any) -> Any:
@@ -194,10 +208,14 @@ class Selection(_OfUnknownLength):
         name = name_of(function)
         if name in ("shape", "ndim", "size") and len(args) == 1 and not kwargs:
             return getattr(self, name)
+        if name == "real":
+            return self
         if name == "count_nonzero" or (name == "average" and len(args) == 1 and "weights" not in kwargs):
             return np.mean(self, **kwargs) if name == "average" else np.sum(self != 0, *args[1:], **kwargs)
-        if name in _REDUCTIONS | _EXTREMES and args[0] is self and not {"out", "where", "mean"} & set(kwargs):
-            return self._reduced(name, *args[1:], **kwargs)
+        if name in _REDUCTIONS | _EXTREMES and args and args[0] is self:
+            options = dict(zip([*inspect.signature(FUNCTIONS[name]).parameters][1:], args[1:]), **kwargs)
+            if all(options.get(each) is None for each in ("out", "where", "mean")):
+                return self._reduced(name, **options)
         if name in _ELEMENTWISE and not {"out", "shape", "copy"} & set(kwargs) and (name, len(args)) != ("where", 1):
             given = list(args)
             wholes = given[_ELEMENTWISE[name]] = [x if x is None else self.operand(x) for x in args[_ELEMENTWISE[name]]]
@@ -205,12 +223,12 @@ class Selection(_OfUnknownLength):
                 return self._like(FUNCTIONS[name](*given, **kwargs))
         return self._on_elements(function, args, kwargs)
 
-    def _reduced(self, name: str, axis: Any = None, *args: Any, keepdims: bool = False, **kwargs: Any) -> Any:
+    def _reduced(self, name: str, axis: Any = None, keepdims: bool = False, **kwargs: Any) -> Any:
         axes, extra = normalize_axes(name, axis, self.ndim), self._mask.ndim - 1
         own = [each + extra * (each > self._axis) for each in axes]
         if self._axis not in axes:
             trailing = self._trailing - (0 if keepdims else sum(each > self._axis for each in axes))
-            whole = FUNCTIONS[name](self._whole, own, *args, keepdims=keepdims, **kwargs)
+            whole = FUNCTIONS[name](self._whole, own, keepdims=keepdims, **kwargs)
             return Selection(whole, self._mask, trailing)
         if name in _EXTREMES and "initial" not in kwargs:
             if state.call is None and self._mask.node.varies:
@@ -220,7 +238,7 @@ class Selection(_OfUnknownLength):
             whole = where(self.spread_mask, self._whole, self.dtype.type(losing))
         else:
             whole, kwargs = self._whole, {**kwargs, "where": self.spread_mask}
-        found = FUNCTIONS[name](whole, [*own, *range(self._axis + 1, self._axis + 1 + extra)], *args, **kwargs)
+        found = FUNCTIONS[name](whole, [*own, *range(self._axis + 1, self._axis + 1 + extra)], **kwargs)
         return found[tuple(None if each in axes else slice(None) for each in range(self.ndim))] if keepdims else found
 
     def _part(self, key: Any) -> Selection | None:
@@ -244,7 +262,9 @@ class Selection(_OfUnknownLength):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if (part := self._part(key)) is None or not part.store(value):
-            _refuse_length()
+            self._as_tracer()[key] = value
+
+    real = property(lambda self: self)
 
     def astype(self, dtype: Any, *, copy: bool = True, **options: Any) -> Selection:
         return self if not copy and np.dtype(dtype) == self.dtype else self._like(self._whole.astype(dtype, **options))
@@ -253,6 +273,9 @@ class Selection(_OfUnknownLength):
         return self._like(self._whole)
 
     __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> Selection:
+        return self.copy()
 
     def __array__(self, *args: Any, **kwargs: Any) -> Any:
         return self._as_tracer().__array__(*args, **kwargs)
