@@ -162,6 +162,14 @@ def test_explain_counts_the_copy_to_an_out_that_overlaps():
     assert "copies: 1\n  result 0, to out, because it overlaps" in twice.explain(x[:-1], out=x[1:])
 
 
+def test_an_out_that_overlaps_itself_is_filled_as_numpy_fills_it():
+    x = ordinary(rng, "float32", (40, 37))
+    out, right = (np.lib.stride_tricks.as_strided(np.zeros(200, "f4"), x.shape, (12, 4)) for _ in range(2))
+    right[...] = x + x
+    assert_same(twice(x, out=out), right)
+    assert "copies: 1" in twice.explain(x, out=out)  # or threads would race for its elements
+
+
 def test_outs_that_share_memory_are_refused(target):
     x, out = np.ones(8, "f4"), np.zeros(9, "f4")
     both = eltc.jit(lambda x: (x + 1, x + 2), target=target)

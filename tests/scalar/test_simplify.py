@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from eltc.base.dtypes import BOOL, F32, I8, I16, I32, U8
+from eltc.base.dtypes import BOOL, F16, F32, I8, I16, I32, U8
 from eltc.scalar import values
 from eltc.scalar.casts import cast
 from eltc.scalar.machine import Abilities, portable
@@ -38,6 +38,24 @@ def test_any_float_keeps_them():
 def test_sums_of_bytes_are_computed_in_16_bits():
     a, b = (convert(Value("input", (), U8, i), I32) for i in range(2))
     assert {x.dtype for x in all_values([simplified(convert((a + b + 1) >> 1, U8))])} == {U8, I16}
+
+
+def test_a_clamp_at_zero_stays_since_it_picks_the_sign():
+    clamped = interpret(lambda a: simplified(lesser(convert(a, F32) - 255, values.const(-0.0, F32))), every_value(U8))
+    assert np.signbit(clamped).all()
+
+
+@pytest.mark.parametrize(("dtype", "rounds"), [(U8, False), (I16, True)], ids=str)
+def test_only_integers_that_float16_holds_skip_their_rounding(dtype, rounds):
+    back = cast(cast(convert(Value("input", (), dtype), F32), F16), F32)
+    assert ("to_half" in primitives(simplify([back], ABILITIES)[0])) == rounds
+
+
+@pytest.mark.parametrize(("longest", "lanes"), [(15, I16), (31, I32)], ids=str)
+def test_a_shift_keeps_lanes_that_are_wider_than_its_count(longest, lanes):
+    a, b = (convert(Value("input", (), U8, i), I32) for i in range(2))
+    shifted = simplified(convert(a >> (b & longest), U8))
+    assert [x.dtype for x in all_values([shifted]) if x.primitive == "shr"] == [lanes]
 
 
 def _random_program(seed, a, b):
