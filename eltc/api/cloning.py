@@ -5,7 +5,6 @@ It serves where `eltc.numpy.rewriting` has no source to work from, as at a promp
 
 from __future__ import annotations
 
-import dis
 import functools
 import inspect
 import sys
@@ -35,16 +34,10 @@ class _Constant(np.ndarray[Any, Any]):
         return interception.call_method(np.asarray(self), "searchsorted", *args, **kwargs)
 
 
-def _tests_identity(frame: types.FrameType) -> bool:
-    """Whether the frame is about to use `is`, as in `x.dtype.type is np.uint8`, where no stand-in would do."""
-    steps = [step for step in dis.get_instructions(frame.f_code) if step.offset > frame.f_lasti]
-    return any(step.opname == "IS_OP" for step in steps[:3])
-
-
 class _Numpy(types.ModuleType):
     def __getattr__(self, name: str) -> Any:
         value = getattr(np, name)
-        if _tests_identity(sys._getframe(1)):
+        if interception.tests_identity(sys._getframe(1)):
             return value
         return interception.ScalarType(value) if interception.is_scalar_type(value) else stand_in(value)
 

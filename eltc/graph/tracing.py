@@ -288,7 +288,10 @@ def apply(name: str, *operands: Any, **attrs: Any) -> Tracer:
     number = is_python and all(node.number for node in inputs)
     weak = (is_python and typing.result == dtypes.F64) or (number and typing.result == dtypes.I64)
     weak |= op.traits.is_python_float
-    return Tracer(Node(typing.result, ndim, label, weak, number, None, op, inputs, attrs, typing))
+    result = Node(typing.result, ndim, label, weak, number, None, op, inputs, attrs, typing)
+    if state.call is not None and state.shapes is not None and not result.varies:
+        state.shapes[result]  # so that arrays which stand for constants raise where NumPy's would, inside a `try`
+    return Tracer(result)
 
 
 @contextlib.contextmanager

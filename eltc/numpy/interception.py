@@ -12,6 +12,7 @@ import functools
 import importlib
 import itertools
 import math
+import pkgutil
 import sys
 import traceback
 import types
@@ -24,7 +25,7 @@ import numpy as np
 from eltc.base import dtypes
 from eltc.base.errors import is_eltcs, is_numpys
 from eltc.base.process import no_fork
-from eltc.graph.lengths import Length
+from eltc.graph.lengths import Length, Varying
 from eltc.graph.tracing import Tracer, as_tracer, is_traced, state
 from eltc.numpy.conversion import as_scalar_type
 from eltc.numpy.keeping import may_keep_new_array
@@ -87,12 +88,23 @@ class Interception:
             return make(*args, **kwargs)
         if is_of_a_shape:
             self.has_traced_new_arrays = True
-            return FUNCTIONS[name](*args, **kwargs)
+            return _traced_blank(name, *args, **kwargs)
         array = make(*args, **kwargs)
         if type(array) is not np.ndarray or array.dtype not in dtypes.ALL:
             return array
         self.has_traced_new_arrays = True
-        return FUNCTIONS[name](*args, **kwargs) if name.removesuffix("_like") in _BLANK else FUNCTIONS["array"](array)
+        is_blank = name.removesuffix("_like") in _BLANK
+        return _traced_blank(name, *args, **kwargs) if is_blank else FUNCTIONS["array"](array)
+
+
+def _traced_blank(name: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Traces np.zeros or one of its kin. NumPy converts the value of np.full, as it would for a real array."""
+
+    def full(shape: Any, fill_value: Any, dtype: Any = None, *others: Any, **options: Any) -> Any:
+        value = fill_value if isinstance(fill_value, Varying) else np.full(np.shape(fill_value), fill_value, dtype)
+        return FUNCTIONS["full"](shape, value, dtype, *others, **options)
+
+    return (full if name == "full" else FUNCTIONS[name])(*args, **kwargs)
 
 
 def _is_huge(name: str, shape: Any, args: Sequence[Any]) -> bool:
@@ -137,6 +149,27 @@ def function_stand_in(function: Callable[..., Any]) -> Callable[..., Any]:
         return as_from_numpy(FUNCTIONS[name](*args, **kwargs))
 
     return call
+
+
+class _Alias(functools.partial[Any]):
+    """A stand-in that is not called on the spot. Where code compares, looks up or pickles it, it is NumPy's own."""
+
+    __name__: str
+    __wrapped__: Callable[..., Any]
+
+    def __new__(cls, function: Callable[..., Any]) -> _Alias:
+        alias = super().__new__(cls, function_stand_in(function))
+        functools.update_wrapper(alias, function, updated=())
+        return alias
+
+    def __eq__(self, other: object) -> bool:
+        return bool(other == self.__wrapped__)
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pkgutil.resolve_name, (f"numpy:{self.__name__}",)
 
 
 def _has_its_own_hook(value: Any) -> bool:
@@ -206,6 +239,12 @@ def _attributes(code: types.CodeType) -> dict[tuple[int, str], bool]:
     return {(step.offset, step.argval): start in calls for step, start in starts if step.opname in reads}
 
 
+def tests_identity(frame: types.FrameType) -> bool:
+    """Whether the frame is about to use `is`, as in `x.dtype.type is np.uint8`, where no stand-in would do."""
+    steps = [step for step in dis.get_instructions(frame.f_code) if step.offset > frame.f_lasti]
+    return any(step.opname == "IS_OP" for step in steps[:3])
+
+
 def _is_in_traced_code(frame: types.FrameType) -> bool:
     """Neither eltc's own code, nor an import, which could keep a stand-in for good."""
     frames = (each for each, _ in traceback.walk_stack(frame))
@@ -224,6 +263,8 @@ class _Intercepted(types.ModuleType):
             if is_called is not None and (is_called or name in _ALWAYS) and _is_in_traced_code(frame):
                 if is_scalar_type(value):
                     return ScalarType(value)
+                if not is_called:
+                    return value if tests_identity(frame) else _Alias(value)
                 return value if isinstance(value, np.ufunc) else function_stand_in(value)
         return value
 

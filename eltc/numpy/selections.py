@@ -167,7 +167,7 @@ class Selection(_OfUnknownLength):
         """The elements themselves, which there are if the mask is a constant. A write to them reaches this."""
         if (mask := known_value(self._mask)) is None:
             _refuse_length()
-        key = *[slice(None)] * self._axis, *np.nonzero(mask)
+        key: Any = *[slice(None)] * self._axis, *np.nonzero(mask)
 
         def put(whole: Tracer, new: Tracer) -> Tracer:
             whole[key] = new

@@ -197,6 +197,8 @@ class _ArrayInterface(Tracer):
                 )
             if method is not None:
                 return _Refused(name)
+            if not self.cell.is_array and (value := known_value(self)) is not None and hasattr(value, name):
+                return getattr(value, name)
             if (node := self.cell.node).is_python and hasattr(node.python_type, name):
                 raise as_refusal(AttributeError(f".{name}: {_MAKE_IT_STATIC}"))
         raise AttributeError(f"an array inside a kernel has no attribute {name!r}")
