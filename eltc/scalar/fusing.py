@@ -10,7 +10,8 @@ from eltc.base.dtypes import F32, F64
 from eltc.scalar.rewriting import all_values
 from eltc.scalar.values import Value
 
-_HIDE_A_PRODUCT = ("lt", "le", "eq", "ne", "fma", "shuffle")
+# A shuffle does not: LLVM moves it to the operands of a product with a splat.
+_HIDE_A_PRODUCT = ("lt", "le", "eq", "ne", "fma")
 
 
 def is_product(x: Value) -> bool:
