@@ -41,6 +41,14 @@ def test_no_product_is_fused_in_a_generic(number):
     assert "linalg.generic" in kernel.mlir(*arrays, target="x86-64-v3")
 
 
+@pytest.mark.parametrize("cpu", sampled(["cpu", "x86-64-v3", "aarch64"], "cpu"))
+def test_no_product_is_fused_through_the_shuffle_of_packed_codes(cpu, tmp_path):
+    x, y = rng.uniform(-2, 2, (2, 1001)).astype("f4")
+    scale = np.float32(0.0137)
+    kernel = eltc.jit(lambda x, y: eltc.dequantize(eltc.quantize(x, scale, 0), scale, 0) + y)
+    assert_same(built_for(cpu, [(kernel, [x, y])], tmp_path)[0], np.rint(x / scale).clip(-128, 127) * scale + y)
+
+
 def test_an_fma_by_one_is_a_sum():
     a, b, c = rng.uniform(-2, 2, (3, 500)).astype("f4")
     assert_same(eltc.jit(lambda a, b, c: eltc.fma(a * b, 1, c))(a, b, c), a * b + c)
