@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from eltc.base import float_mode
 from eltc.base.errors import Error
 from eltc.base.process import Cache
 from eltc.compiler import debug, iree
@@ -30,6 +31,7 @@ from eltc.runtime.program import Program
 _programs: Cache[tuple[Code, Backend], Program] = Cache(1024)
 
 
+@float_mode.default()  # tables, formulas and ranges are worked out with this thread's own arithmetic
 def lower(requests: Sequence[Request], backend: Backend) -> Lowered:
     """One module with a function for each request. ELTC_DEBUG=1 prints every stage."""
     requests = [_through_graph_passes(request, backend) for request in requests]

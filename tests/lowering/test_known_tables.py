@@ -17,7 +17,7 @@ def _activation(q, scale=0.05):
     ("function", "is_known"),
     [
         (lambda q, scale=0.05: eltc.quantize(_activation(q, scale), 1 / 256, -128), True),
-        (lambda q, scale=0.05: _activation(q, scale).view("uint32").astype("uint8"), False),  # its last bits show
+        (lambda q, scale=0.05: (_activation(q, scale) * 2**24).astype("i4").astype("u1"), False),  # its last bits show
         (lambda q, scale=0.05: eltc.quantize(np.exp(_activation(q, scale)), 0.03, 0), False),  # two errors add up
     ],
 )
