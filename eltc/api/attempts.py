@@ -36,7 +36,7 @@ class _Help(NamedTuple):
         if isinstance(error, WritesToConstant):
             if self.new_arrays in (NewArrays.OF_TRACED_VALUES, NewArrays.OF_A_SHAPE):
                 return self._replace(new_arrays=NewArrays.NOT_KEPT)
-            if interception.has_spared_new_arrays:
+            if self.new_arrays is NewArrays.NOT_KEPT and interception.has_spared_new_arrays:
                 return self._replace(new_arrays=NewArrays.ALL)
         frames = users_frames(error)
         found = rewriting.replacements_around(frames[-1][0]) if frames else []

@@ -28,7 +28,7 @@ from eltc.base.process import no_fork
 from eltc.graph.lengths import Length, Varying
 from eltc.graph.tracing import Tracer, as_tracer, is_traced, state
 from eltc.numpy.conversion import as_scalar_type
-from eltc.numpy.keeping import may_keep_new_array
+from eltc.numpy.keeping import is_under_a_cache, may_keep_new_array
 from eltc.numpy.registry import FUNCTIONS, METHODS, as_from_numpy, name_of, writable
 
 _BLANK = {"empty", "full", "ones", "zeros"}
@@ -46,7 +46,7 @@ class NewArrays(enum.Enum):
     OF_TRACED_VALUES = enum.auto()
     OF_A_SHAPE = enum.auto()  # also those whose lengths come from an argument's, unless they may outlive the trace
     NOT_KEPT = enum.auto()  # also those of other lengths, so that traced values can be stored in them
-    ALL = enum.auto()
+    ALL = enum.auto()  # but for those that a cache is sure to keep
 
 
 _current: ContextVar[Interception | None] = ContextVar("interception", default=None)
@@ -83,7 +83,7 @@ class Interception:
         traces_any = self.new_arrays in (NewArrays.NOT_KEPT, NewArrays.ALL)
         if not (traces_any or (is_of_a_shape and self.new_arrays is NewArrays.OF_A_SHAPE)):
             return make(*args, **kwargs)
-        if self.new_arrays is not NewArrays.ALL and may_keep_new_array():
+        if is_under_a_cache() if self.new_arrays is NewArrays.ALL else may_keep_new_array():
             self.has_spared_new_arrays = True
             return make(*args, **kwargs)
         if is_of_a_shape:

@@ -8,6 +8,7 @@ import itertools
 import sys
 import traceback
 import types
+from collections.abc import Iterator
 
 from eltc.base.errors import is_eltcs
 from eltc.graph.tracing import is_traced
@@ -18,11 +19,20 @@ def may_keep_new_array() -> bool:
 
     `functools.lru_cache` has no frame, but the function under it takes no array, which could not be a key.
     """
-    frames = itertools.dropwhile(is_eltcs, (frame for frame, _ in traceback.walk_stack(sys._getframe())))
     return any(
         _stores_outside(frame.f_code) or not (_is_part_of_another(frame.f_code) or _holds_traced(frame))
-        for frame in itertools.takewhile(lambda frame: not is_eltcs(frame), frames)
+        for frame in _callers()
     )
+
+
+def is_under_a_cache() -> bool:
+    """Whether one of those functions is known to its module as the wrapper from `functools.lru_cache`."""
+    return any(hasattr(type(frame.f_globals.get(frame.f_code.co_name)), "cache_info") for frame in _callers())
+
+
+def _callers() -> Iterator[types.FrameType]:
+    frames = itertools.dropwhile(is_eltcs, (frame for frame, _ in traceback.walk_stack(sys._getframe())))
+    return itertools.takewhile(lambda frame: not is_eltcs(frame), frames)
 
 
 def _holds_traced(frame: types.FrameType) -> bool:
@@ -36,7 +46,7 @@ def _is_part_of_another(code: types.CodeType) -> bool:
 
 @functools.lru_cache(1024)
 def _stores_outside(code: types.CodeType) -> bool:
-    """Whether it assigns to an attribute, to a name that is not its own, or to an item of one of those."""
+    """Whether it assigns to an attribute, to a name that is not its own, or puts an item in one of those."""
     steps = [(step, step.positions and step.positions[::2]) for step in dis.get_instructions(code)]
     items = {start for step, start in steps if step.opname == "STORE_SUBSCR"}  # where each starts in the source
     for step, start in steps:

@@ -50,7 +50,34 @@ def _in_a_dict():
     return f, lambda: windows[3]
 
 
-@pytest.mark.parametrize("make", [_cached, _cached_after_a_write, _in_an_attribute, _in_a_dict])
+@functools.cache
+def _twos():
+    return np.full(3, 2.0)
+
+
+def _cached_after_a_write_to_a_helpers_array():
+    def f(x):
+        y = _blank(len(x))
+        y[:] = x
+        return y * _twos()
+
+    return f, _twos
+
+
+def _blank(n):
+    return np.zeros(n)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        _cached,
+        _cached_after_a_write,
+        _cached_after_a_write_to_a_helpers_array,
+        _in_an_attribute,
+        _in_a_dict,
+    ],
+)
 def test_a_kept_array_is_real(make):
     function, kept = make()
     assert eltc.jit(function).reference(X).tolist() == [2, 4, 6]
@@ -59,11 +86,8 @@ def test_a_kept_array_is_real(make):
 
 
 def test_an_array_from_a_helper_can_still_be_written():
-    def blank(n):
-        return np.zeros(n)
-
     def f(x):
-        y = blank(len(x))
+        y = _blank(len(x))
         y[1:] = x[:-1]
         return y
 
