@@ -112,9 +112,13 @@ class Builder:
         self._add("store", [index, *words], (), view)
 
     def store_bits(self, binding: int, index: Value, word: Value, mask: Value) -> None:
-        """Changes only the bits of `mask`, while other threads may change the rest of the word."""
+        """Changes only the bits of `mask`, while other threads may change the rest of the word.
+
+        It clears some bits and then sets the others. Both steps depend on `word`: when a result overwrites an argument,
+        a driver takes them for two buffers, and could else clear an element before it has loaded it.
+        """
         self.atomic[binding] = None
-        self._add("store_bits", [index, ~mask, word & mask], (), binding)
+        self._add("store_bits", [index, word | ~mask, word & mask], (), binding)
 
     def array(self, dtype: DType, length: int, *, is_shared: bool = False) -> Array:
         self.arrays[array := Array(f"array{len(self.arrays)}", element_type(dtype), length, is_shared)] = dtype
