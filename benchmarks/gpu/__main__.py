@@ -27,7 +27,8 @@ def _arguments() -> argparse.Namespace:
     checking = steps.add_parser("check", help="compare every op on every type with NumPy")
     timing = steps.add_parser("bench", help="time the workloads on resident arrays")
     counting = steps.add_parser("count", help="count dispatches, bytes and AMD's instructions, without a GPU")
-    counting.add_argument("-t", "--target", default="vulkan-amd", help="a Vulkan target; default: vulkan-amd")
+    navi21 = str(Path(__file__).with_name("navi21.toml"))
+    counting.add_argument("-t", "--target", default=navi21, help="a Vulkan target; default: benchmarks/gpu/navi21.toml")
     counting.add_argument("--family", default="navi21", help="such as navi31 or vega10; default: navi21")
     counting.add_argument("-w", "--workloads", type=lambda text: text.split(","), help="default: all")
     for step in (building, checking, timing):

@@ -250,6 +250,35 @@ def test_the_spirv_is_valid_wide_and_declared_exact(tmp_path, name, threads):
             assert "SignedZeroInfNanPreserve" in text and text.count("NoContraction") >= text.count("OpFAdd")
 
 
+@pytest.mark.parametrize(
+    ("name", "needs"),
+    [("vulkan", ()), *((f"vulkan-{vendor}", ("special_values",)) for vendor in ("amd", "nvidia", "adreno", "mali"))],
+)
+@pytest.mark.exhaustive(name=["vulkan-nvidia", "vulkan-adreno", "vulkan-mali"])
+def test_a_shipped_target_asks_little_of_a_device(vulkan, device_with, name, needs):
+    def mixed(a, b, halves):
+        return a * b + a, np.where(a < b, a, b) * 0, halves * halves
+
+    export = eltc.jit(mixed).export("float32[n]", "float32[n]", "float16[n]", name="f")
+    device_with(features=needs)
+    a, b = np.float32([[np.inf, np.nan, -0.0, -3, 0.1], [2, 1, 0, -np.inf, 0.3]])
+    with np.errstate(invalid="ignore"):
+        assert_same(eltc.compile(export, target=name)["f"](a, b, b.astype("f2")), mixed(a, b, b.astype("f2")))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16"])
+def test_no_atomic_can_run_before_the_load_that_it_overwrites(dtype):
+    """Only a dependence on the loaded value orders them, since a result may be bound to its argument's memory."""
+    loaded, atomics = set(), 0
+    for name, rest in re.findall(r"^\s*(%\w+)\S* = (.*)", mlir(lambda x: x + x, (1001,), dtype=dtype), re.MULTILINE):
+        if "memref.load" in rest or not loaded.isdisjoint(re.findall(r"%\w+", rest)):
+            loaded.add(name)
+        if "spirv.Atomic" in rest:
+            atomics += 1
+            assert name in loaded, rest
+    assert atomics
+
+
 def test_a_call_declares_the_float_controls_of_its_device(device_with):
     device_with(features=("special_values", "round_to_nearest", "subnormals", "float16"))
     modes = re.findall(r'ExecutionMode @\w+ "(\w+)", (\d+)', mlir(eltc.divide, (9,), (9,), dtype="float16"))
