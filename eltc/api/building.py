@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from eltc.api.exports import Export, from_source
 from eltc.backends import targets
@@ -25,8 +26,10 @@ from eltc.runtime.manifest import FunctionEntry, Manifest, NumberCheck
 from eltc.version import __version__
 
 
-def lowered(exports: Sequence[Export], target: Target, backend: Backend | None = None) -> Lowered:
-    """`backend` stands in for the target's own."""
+def lowered(
+    exports: Sequence[Export], target: Target, backend: Backend | None = None, sparing: Container[str] = ()
+) -> Lowered:
+    """Lowers exports as one module. `backend` replaces the target's own, and those in `sparing` avoid scratch."""
     wrong = [f"a {type(export).__name__}" for export in exports if not isinstance(export, Export)]
     if wrong or not exports:
         raise ArgumentError(
@@ -36,7 +39,8 @@ def lowered(exports: Sequence[Export], target: Target, backend: Backend | None =
     name, count = Counter(export.name for export in exports).most_common(1)[0]
     if count > 1:
         raise ArgumentError(f"compile: {count} exports are named {name!r}; give each its own name=")
-    return lower([*map(_request, exports)], backend or target.backend)
+    requests = [dataclasses.replace(_request(export), spares_scratch=export.name in sparing) for export in exports]
+    return lower(requests, backend or target.backend)
 
 
 def _request(export: Export) -> Request:

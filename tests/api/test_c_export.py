@@ -21,6 +21,7 @@ from support.c_programs import STRICT, call_all, run_program, tool
 from support.cpus import INSTRUCTION_SETS
 from support.effort import sampled
 from support.paths import ROOT
+from support.programs import box_of_roots, repeated
 
 X86 = ["x86-64-v2", "x86-64-v3", "x86-64-v4"]
 ARM = ["aarch64", "aarch64-dotprod"]
@@ -115,6 +116,20 @@ int main(void) {
     return status;
 }
 """
+
+
+@pytest.mark.parametrize(
+    ("function", "signatures", "takes_scratch"),
+    [
+        (lambda x, row: x * np.sin(row), ["float32[h,w]", "float32[w]"], False),
+        (lambda x: x.argmax(1), ["float32[h,w]"], False),
+        (box_of_roots, ["float32[1080,1920]"], False),
+        (repeated(lambda p: p[p], 14), ["int32[n]"], True),  # inlined, it would take 2^14 gathers
+    ],
+)
+def test_a_function_takes_scratch_only_if_it_must(function, signatures, takes_scratch, tmp_path):
+    eltc.compile(eltc.jit(function).export(*signatures, name="f")).save_c(tmp_path, "net")
+    assert ("void *scratch" in (tmp_path / "net.h").read_text()) == takes_scratch
 
 
 def long_chain(x):

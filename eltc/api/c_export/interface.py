@@ -69,12 +69,18 @@ class Interface(NamedTuple):
     sizes: dict[str, str]  # the C file's name for each dimension
 
 
-def scratch_offsets(function: Compiled) -> list[Size]:
+def scratch_offsets(launch: LaunchDescriptor) -> list[Size]:
     """The byte offset of each scratch buffer, and then that of their end."""
     offsets: list[Size] = [0]
-    for nbytes in function.launch.scratch:
+    for nbytes in launch.scratch:
         offsets.append(offsets[-1] + symbolic.ceildiv(nbytes, _SCRATCH_ALIGNMENT) * _SCRATCH_ALIGNMENT)
     return offsets
+
+
+def takes_scratch(launch: LaunchDescriptor) -> bool:
+    """Whether its C function has a parameter for scratch, because that does not fit the stack."""
+    nbytes = scratch_offsets(launch)[-1]
+    return not isinstance(nbytes, int) or nbytes > _MAX_SCRATCH_ON_STACK
 
 
 def interface(library: str, export: Export, builds: Sequence[Compiled]) -> Interface:
@@ -135,8 +141,8 @@ def interface(library: str, export: Export, builds: Sequence[Compiled]) -> Inter
 
     scratch: Size = 0
     for build in builds:
-        scratch = greatest(scratch, scratch_offsets(build)[-1])
-    is_on_stack = isinstance(scratch, int) and scratch <= _MAX_SCRATCH_ON_STACK
+        scratch = greatest(scratch, scratch_offsets(build.launch)[-1])
+    is_on_stack = not any(takes_scratch(build.launch) for build in builds)
     on_stack = symbolic.estimate(scratch) if is_on_stack else 0
     own_stack = on_stack + _STACK_FOR_LAUNCHING + _STACK_PER_PARAMETER * len(names)
     return Interface(

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from eltc.api import building
-from eltc.api.c_export.interface import Compiled, Interface, interface, scratch_offsets
+from eltc.api.c_export.interface import Compiled, Interface, interface, scratch_offsets, takes_scratch
 from eltc.api.c_export.objects import compile_object
 from eltc.api.c_export.text import comment, element_type, formula, identifier, identifiers, refuse_clashes, word
 from eltc.api.exports import Export, from_source
@@ -20,6 +20,7 @@ from eltc.backends.targets import Target, from_data, resolve
 from eltc.base import dtypes
 from eltc.base.errors import ArgumentError, TargetError
 from eltc.base.files import replacing
+from eltc.compiler.pipeline import Lowered
 from eltc.lowering.emit.render import render_text
 from eltc.runtime import launcher
 from eltc.runtime.cpu import processor
@@ -77,13 +78,23 @@ def build(name: str, exports: Sequence[Export], target: Target) -> Build:
     assert isinstance(backend, CpuBackend)
     prefix = f"eltc_{len(library)}{library}_{word(target.name)}"  # the length keeps two libraries' symbols apart
     backend = dataclasses.replace(backend, library=prefix)
-    lowered = building.lowered(exports, target, backend)
+    lowered = _lowered(exports, target, backend)
     if not lowered.executables:
         raise ArgumentError(f"{library}: every result is empty, so there is nothing to build")
     code, query, stack_bytes = compile_object(lowered.module(), backend)
     file = f"{library}.{word(target.name)}.{'obj' if backend.cpu.system_or_this_one == 'windows' else 'o'}"
     functions = [Compiled(f.launch, f.nests.conditions, f.nests.constants, stack_bytes) for f in lowered.functions]
     return Build(word(target.name).replace("_", "-"), backend.cpu, file, query, functions, code)
+
+
+def _lowered(exports: Sequence[Export], target: Target, backend: CpuBackend) -> Lowered:
+    """A function does without scratch wherever it can. Or its prototype would change whenever the cost model does."""
+    fastest = building.lowered(exports, target, backend)
+    if not (needy := [x for x, function in zip(exports, fastest.functions) if takes_scratch(function.launch)]):
+        return fastest
+    tried = building.lowered(needy, target, backend, sparing={export.name for export in needy})
+    sparing = {export.name for export, function in zip(needy, tried.functions) if not takes_scratch(function.launch)}
+    return building.lowered(exports, target, backend, sparing) if sparing else fastest
 
 
 def files(name: str, exports: Sequence[Export], builds: Sequence[Build]) -> dict[str, bytes]:
@@ -135,7 +146,7 @@ def save(manifest: Manifest, folder: Path, name: str, specs: Sequence[str | os.P
 
 def _calls(function: Compiled, outside: Interface, constants: dict[tuple[str, tuple[int, ...]], int]) -> list[Call]:
     """Adds to `constants` the type and the bits of each that is new."""
-    offsets, first_result = scratch_offsets(function), len(outside.parameters) - len(function.launch.results)
+    offsets, first_result = scratch_offsets(function.launch), len(outside.parameters) - len(function.launch.results)
     sizes = {**outside.sizes, OPAQUE_ONE: "1"}
 
     def pointer(buffer: Buffer) -> str:

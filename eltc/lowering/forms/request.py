@@ -42,6 +42,7 @@ class Request:
     fast: bool
     signatures: Sequence[Signature] | None = None  # of an export
     values: Mapping[Node, Any] = field(default_factory=dict)  # of a call's numbers and small arrays
+    spares_scratch: bool = False  # values are computed again, even if that is slower, unless the code gets too long
     # Passes add the rest.
     watched: frozenset[Node] = frozenset()  # the graph is the right one only while these keep their `values`
     added: Mapping[Node, Array] = field(default_factory=dict)  # further arguments of the graph, and their values

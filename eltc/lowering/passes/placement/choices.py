@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 
 from eltc.base.layout import Layout, Order
+from eltc.base.symbolic import is_at_most
 from eltc.graph.nodes import Node
 from eltc.lowering.backend import Backend
 from eltc.lowering.forms.loops import is_intricate
@@ -26,6 +27,7 @@ from eltc.lowering.plan.regions import Edge, region_count
 _SMALL_SLICE = 4  # a view that leaves out more than all but one in so many elements may be stored in place of its array
 _ABOUT_ONCE = 1.05  # the shares of a join's parts are estimates
 _PLAIN_REGIONS = 8  # count as one
+_MAX_SPARING_COPIES = 4096  # steps that may be repeated so that a function needs no scratch
 _WORTH_A_NEST = 16  # steps, for a value that is stored only since its reader is full
 
 
@@ -34,6 +36,8 @@ def place(request: Request, backend: Backend) -> Request:
     results = placer.add_results()
     for node in reversed(request.graph.nodes):
         placer.decide(node)
+        if request.spares_scratch and placer.steps > _MAX_SPARING_COPIES + 2 * len(request.graph.nodes):
+            return place(dataclasses.replace(request, spares_scratch=False), backend)
     placer.inline_cheap_values()
     nests = sorted(placer.nests.values(), key=lambda nest: -nest.depth)
     batches = [batch for nest in nests if (batch := [x for x in reversed(nest.roots) if x in placer.stored])]
@@ -52,6 +56,7 @@ class _Placer:
         self._repeated: dict[Node, Uses] = {}  # the values that are stored for what they cost
         self.stored = dict(request.stored)
         self._reshaped = ReshapedReads(request, self._flow, self.stored)
+        self.steps = 0  # of all nests
         self.nests: dict[Hashable, PlannedNest] = {}  # those that fill scratch
 
     def add_results(self) -> list[list[int]]:
@@ -82,11 +87,12 @@ class _Placer:
         if not uses or node.number or (0 in self._shapes[node] and node not in self.stored):
             return
         if node.op is not None and node not in self.stored:
-            if self._is_better_reshaped_in_memory(node, uses):
+            if not self._request.spares_scratch and self._is_better_reshaped_in_memory(node, uses):
                 self.stored[node] = Stored("its reshaped rows would be gathered", "C")
             elif why := self._why_stored(node, uses):
                 self.stored[node] = Stored(why)
         if node.op is None or node in self.stored or not node.op.traits.only_moves:
+            self.steps += len(uses)
             for use in uses:
                 use.nest.steps += 1
         if node.op is None:
@@ -129,7 +135,7 @@ class _Placer:
         assert node.op is not None
         if any(is_intricate(place) for use in uses for place in use.at):
             return "its readers' index has grown too intricate"
-        if node.op.traits.is_size:
+        if node.op.traits.is_size or (self._request.spares_scratch and not self._may_stay_in_a_block(node, uses)):
             return None
         if node.op.traits.only_moves:
             if element_count(self._shapes[node]) * _SMALL_SLICE > element_count(self._shapes[node.inputs[0]]):
@@ -141,6 +147,14 @@ class _Placer:
         if why := self._why_not_repeated(node, uses):
             self._repeated[node] = uses
         return why
+
+    def _may_stay_in_a_block(self, node: Node, uses: Uses) -> bool:
+        """Whether it would be on the stack: it follows from a row's reduction, or is a short row that one reads."""
+        nests = {use.nest for use in uses}
+        if element_count(self._shapes[node]) < min(element_count(nest.shape) for nest in nests):
+            return any(x.op and x.op.traits.reduces for x in self._cone(node, _WORTH_A_NEST).reads)
+        rows = [nest.hoists and is_at_most(nest.shape[-1], self._costs.row_elements) for nest in nests if nest.reduces]
+        return len(nests) > 1 and bool(rows) and all(rows)
 
     def _overflows_a_nest(self, node: Node, uses: Uses) -> bool:
         is_full = any(use.nest.steps > self._costs.max_steps for use in uses)
