@@ -252,7 +252,10 @@ def test_the_spirv_is_valid_wide_and_declared_exact(tmp_path, name, threads):
 
 @pytest.mark.parametrize(
     ("name", "needs"),
-    [("vulkan", ()), *((f"vulkan-{vendor}", ("special_values",)) for vendor in ("amd", "nvidia", "adreno", "mali"))],
+    [
+        *((name, ()) for name in ("vulkan", "vulkan-adreno", "vulkan-mali")),
+        *((name, ("special_values",)) for name in ("vulkan-amd", "vulkan-nvidia")),
+    ],
 )
 @pytest.mark.exhaustive(name=["vulkan-nvidia", "vulkan-adreno", "vulkan-mali"])
 def test_a_shipped_target_asks_little_of_a_device(vulkan, device_with, name, needs):
