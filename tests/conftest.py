@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 # Tests keep their compiled code beside the checkout, where later runs find it, and out of the user's cache.
@@ -24,6 +25,13 @@ from support.effort import EXHAUSTIVE
 def _no_openmp_limit(monkeypatch):
     """Libraries that other tests use set it, for the rest of the process."""
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _usual_printing():
+    """Importing colour-science makes NumPy print as it did in version 1.13, for the rest of the process."""
+    with np.printoptions(legacy=False):
+        yield
 
 
 @pytest.fixture
