@@ -46,6 +46,7 @@ IN_PLACE = {
 COPIED = {"misaligned": _misaligned, "a field": _field, "big-endian": lambda x: x.astype(">f4").T}
 
 
+@pytest.mark.filterwarnings("error:.*new lengths will take longer")
 @pytest.mark.parametrize("kind", IN_PLACE | COPIED)
 def test_any_strides(kind, target):
     for side in SIDES:

@@ -55,7 +55,9 @@ def _within_the_buffer_limit(scheduled: Scheduled, request: Request, nests: Nest
             return nests.constants[buffer.key].nbytes if buffer.role == "constant" else 0
         layout = layouts[buffer.role][buffer.key]
         return (
-            symbolic.product(layout.shape) * layout.dtype.itemsize if symbolic.symbols(*layout.shape) else layout.nbytes
+            symbolic.product(layout.shape) * layout.dtype.itemsize
+            if symbolic.symbols(*layout.shape, *layout.strides)
+            else layout.nbytes
         )
 
     lengths = {buffer: length(buffer) for buffer in code.buffers}
