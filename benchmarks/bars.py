@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from benchmarks import cliffs, fast_forms, idle, lengths, resizing, scaling
+from benchmarks import cliffs, idle, lengths, resizing, scaling, shortcuts
 from benchmarks.comparison import Grid, fastest_peer, grouped, over_fastest_peer, ratio, size_label
 from benchmarks.jobs import LAYERS
 from benchmarks.modelled.kernels import CORES, XNNPACK
@@ -231,8 +231,8 @@ def _idle(records: Sequence[Measurement]) -> Iterator[Ratios]:
 
 
 def _scales(records: Sequence[Measurement]) -> Iterator[Ratios]:
-    shares = {r.workload: 1 - r.counts.get(fast_forms.NO_FAST_FORM, 0) / sum(r.counts.values()) for r in records}
-    yield "Share of calibrated scales that get a fast form", shares, 1, True
+    shares = {r.workload: 1 - r.counts.get(shortcuts.NO_SHORTCUT, 0) / sum(r.counts.values()) for r in records}
+    yield "Share of calibrated scales that get an exact shortcut", shares, 1, True
 
 
 def _basics(records: Sequence[Measurement]) -> Iterator[Ratios]:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from benchmarks import (
     alignment,
     cliffs,
-    fast_forms,
     idle,
     lengths,
     measure,
@@ -17,6 +16,7 @@ from benchmarks import (
     resizing,
     runners,
     scaling,
+    shortcuts,
     startup,
     torch_operator,
 )
@@ -96,7 +96,7 @@ SECTIONS: dict[str, Callable[[Settings, int], Iterator[Measurement]]] = {
     "smollm2": torch_operator.language_model,
     "threads": scaling.run,
     "idle": idle.run,
-    "scales": fast_forms.run,
+    "scales": shortcuts.run,
     "basics": _basics,
     "cliffs": cliffs.run,
     "lengths": lengths.run,

@@ -165,10 +165,10 @@ def test_the_summary_has_each_size_and_its_mean():
     assert "| `add` | 0.10 | 0.10 | jax |" in lines
 
 
-def test_fast_forms_are_read_from_explain():
-    from benchmarks.fast_forms import NO_FAST_FORM, count_forms, form_in
+def test_shortcuts_are_read_from_explain():
+    from benchmarks.shortcuts import NO_SHORTCUT, count_forms, form_in
 
-    assert form_in("add on cpu\ndispatches: 1") == NO_FAST_FORM
+    assert form_in("add on cpu\ndispatches: 1") == NO_SHORTCUT
     assert count_forms("add", with_relu=True, sets=2, size=1 << 20) == {"fixed point": 2}
 
 

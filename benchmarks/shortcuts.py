@@ -1,4 +1,4 @@
-"""How many sets of calibrated scales get a fast form of arithmetic, going by `.explain`."""
+"""How many sets of calibrated scales get an exact shortcut, going by `.explain`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from benchmarks import calibration
 from benchmarks.records import Measurement, Settings
 from benchmarks.workloads import on_codes
 
-NO_FAST_FORM = "no fast form"
+NO_SHORTCUT = "no shortcut"
 _SETS = 100
 _SIZE = 1 << 20
 _OPS = ("add", "subtract", "multiply")
@@ -23,7 +23,7 @@ _OPS = ("add", "subtract", "multiply")
 
 def form_in(explanation: str) -> str:
     """The first words of each line on arithmetic. Plain float code has no such line."""
-    return " and ".join(re.findall(r"^arithmetic: *([^,:;\n]+)", explanation, re.MULTILINE)) or NO_FAST_FORM
+    return " and ".join(re.findall(r"^arithmetic: *([^,:;\n]+)", explanation, re.MULTILINE)) or NO_SHORTCUT
 
 
 def count_forms(op: str, with_relu: bool, sets: int, size: int) -> Counter[str]:
