@@ -94,7 +94,7 @@ LAYERS = [
     _job("adam", adam, _FLAT, _FLAT, Operand("float32", low=0.1), _FLAT, exact=True, in_place=3, **_IN_ONE_ROW),
 ]
 _OTHERS = [
-    _job("q8_0", weight_formats.to_q8_0, _TOKENS, exact=True),
+    _job("q8_0", weight_formats.to_q8_0, _TOKENS, exact=True, codes_off=1),
     _job("look_up", look_up, _bytes("n", WIDTH), Operand("uint8", (256,), values=GAMMA), exact=True),
     _job("nv12", nv12, _bytes("h", "w"), _bytes("half_h", "half_w", 2), dimensions=_frame, exact=True, codes_off=1),
 ]

@@ -21,6 +21,8 @@ from eltc.base.limits import MAX_GRAPH_OPS
 CPU_TIME, OPS, MEGABYTES = "CPU time", "traced ops", "MB"
 REFUSED = "past the limit"
 SHORT, LONG = 500, 2000  # ops, about
+# A process starts with its parent's peak memory as its own, so a small one stands between it and the benchmark.
+_RELAY = (sys.executable, "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))")
 
 
 def _formula(x: Any, step: int) -> Any:
@@ -84,7 +86,9 @@ def run(settings: Settings, threads: int) -> Iterator[Measurement]:
     for name, ops in [*cases, (REFUSED, 100 * MAX_GRAPH_OPS)]:
         with tempfile.TemporaryDirectory() as cache:
             environment = {**os.environ, "ELTC_CACHE_DIR": cache, "ELTC_NUM_THREADS": "1"}
-            printed = subprocess.check_output([sys.executable, "-m", __name__, name, str(ops)], env=environment)
+            printed = subprocess.check_output(
+                [*_RELAY, sys.executable, "-m", __name__, name, str(ops)], env=environment
+            )
         seconds, traced, megabytes = json.loads(printed)
         counts = {OPS: traced, MEGABYTES: megabytes}
         yield Measurement("compiling", name, ops, threads, seconds={CPU_TIME: seconds}, counts=counts)
