@@ -1,4 +1,4 @@
-"""With ELTC_DEBUG=1, prints each stage of the pipeline to standard error, and checks the primitives and IREE's IR."""
+"""With ELTC_DEBUG=1, prints each form of the program to standard error, and checks the primitives and IREE's IR."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ def is_on() -> bool:
     return os.environ.get("ELTC_DEBUG", "0") not in ("", "0")
 
 
-def show_text(stage: str, text: Callable[[], str]) -> None:
+def show_text(title: str, text: Callable[[], str]) -> None:
     if is_on():
-        print(f"== {stage} ==\n{text().rstrip()}", file=sys.stderr)
+        print(f"== {title} ==\n{text().rstrip()}", file=sys.stderr)
 
 
-def show(stage: str, functions: Sequence[T]) -> Sequence[T]:
-    show_text(stage, lambda: "\n\n".join(map(str, functions)))
+def show(title: str, functions: Sequence[T]) -> Sequence[T]:
+    show_text(title, lambda: "\n\n".join(map(str, functions)))
     return functions
 
 

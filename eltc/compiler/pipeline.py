@@ -33,7 +33,7 @@ _programs: Cache[tuple[Code, Backend], Program] = Cache(1024)
 
 @float_mode.default()  # tables, formulas and ranges are worked out with this thread's own arithmetic
 def lower(requests: Sequence[Request], backend: Backend) -> Lowered:
-    """One module with a function for each request. ELTC_DEBUG=1 prints every stage."""
+    """One module with a function for each request. ELTC_DEBUG=1 prints every form."""
     requests = [_through_graph_passes(request, backend) for request in requests]
     nests = [_through_nest_passes(request, backend) for request in requests]
     scheduled = debug.show("dispatches", [schedule(*each, backend) for each in zip(requests, nests)])
