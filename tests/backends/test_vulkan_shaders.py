@@ -247,7 +247,8 @@ def test_the_spirv_is_valid_wide_and_declared_exact(tmp_path, name, threads):
         assert pointers.count("v4uint") >= 3 and len(pointers) - pointers.count("v4uint") <= 6  # for the last tile
         assert not re.search(r"OpAtomic\w+ \S+ \S+ \S+ (?!%uint_0\b)", text)  # no atomic is a fence
         if "OpFAdd" in text:
-            assert "SignedZeroInfNanPreserve" in text and text.count("NoContraction") >= text.count("OpFAdd")
+            assert ("SignedZeroInfNanPreserve" in text) == ("special_values" in target.vulkan.features)
+            assert text.count("NoContraction") >= text.count("OpFAdd")
 
 
 @pytest.mark.parametrize(
