@@ -129,7 +129,39 @@ int main(void) {
 )
 def test_a_function_takes_scratch_only_if_it_must(function, signatures, takes_scratch, tmp_path):
     eltc.compile(eltc.jit(function).export(*signatures, name="f")).save_c(tmp_path, "net")
-    assert ("void *scratch" in (tmp_path / "net.h").read_text()) == takes_scratch
+    prototype = re.search(r"^int net_f\(.*", (tmp_path / "net.h").read_text(), re.MULTILINE)[0]
+    assert ("void *scratch" in prototype) == takes_scratch
+
+
+CALLS_WITH_AND_WITHOUT_SCRATCH = r"""
+#include <stdlib.h>
+#include "net.h"
+static float x[32 * 1024], y[4][1024];
+static void in_turn(void *context, net_task task, void *work, int64_t count) { (void)context; task(work, 0, count); }
+int main(void) {
+    void *scratch = malloc((size_t)net_f_scratch_bytes());
+    x[1024 + 7] = 5;
+    int wrong = net_f(x, y[0], scratch) | net_f_parallel(x, y[1], scratch, in_turn, NULL);
+    wrong |= net_f(x, y[2]) | net_f_parallel(x, y[3], in_turn, NULL);
+    for (int i = 0; i < 4; i++) wrong |= y[i][7] != 5;
+#ifndef __cplusplus
+    wrong |= net_g((const float[]){1, 2, 3}, y[0]) | (y[0][0] != 6);
+#endif
+    free(scratch);
+    return wrong;
+}
+"""
+
+
+@pytest.mark.parametrize("language", ["c", "c++"])
+def test_a_caller_may_pass_the_scratch_that_an_earlier_release_asked_for(language, tmp_path):
+    columns = eltc.jit(lambda x: x.max(0)).export("float32[32,1024]", name="f")  # 0.2.0 asked for 128 KB
+    eltc.compile(columns, eltc.sum.export("float32[3]", name="g")).save_c(tmp_path, "net")
+    (tmp_path / "main.txt").write_text(CALLS_WITH_AND_WITHOUT_SCRATCH)
+    options = [*STRICT, "-std=c99" if language == "c" else "-std=c++11"]
+    subprocess.run([tool("gcc"), *options, "-x", language, "-c", "main.txt"], cwd=tmp_path, check=True)
+    subprocess.run([tool("gcc"), *STRICT, "net.c", *tmp_path.glob("*.o")], cwd=tmp_path, check=True)
+    subprocess.run([tmp_path / "a.out"], check=True)
 
 
 def long_chain(x):

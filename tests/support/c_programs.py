@@ -87,7 +87,8 @@ def call_all(module, library, inputs, folder, machine, *, parallel=False):
         wanted[name] = [np.empty(dimensions.resolve(each.shape), each.dtype) for each in entry.launch.results]
         sizes = [*map(str, dimensions.values.values())]
         given += [*(f"r{key}" for key in range(len(wanted[name]))), *sizes]
-        given += [f"malloc((size_t){symbol}_scratch_bytes({', '.join(sizes)}))"] * (f"{symbol}_scratch_bytes" in header)
+        takes_scratch = f"\nint64_t {symbol}_scratch_bytes" in header
+        given += [f"malloc((size_t){symbol}_scratch_bytes({', '.join(sizes)}))"] * takes_scratch
         call = (
             f"{symbol}_parallel({', '.join(given)}, backwards, NULL)" if parallel else f"{symbol}({', '.join(given)})"
         )

@@ -65,6 +65,7 @@ class Interface(NamedTuple):
     spans: Sequence[Span]
     scratch_on_stack: int  # bytes
     scratch: str | None  # the formula of the bytes that the caller provides
+    ignores_scratch: bool  # it has no such parameter, but a call may pass one
     stack_kilobytes: int  # all that a call needs
     sizes: dict[str, str]  # the C file's name for each dimension
 
@@ -164,6 +165,7 @@ def interface(library: str, export: Export, builds: Sequence[Compiled]) -> Inter
         spans=spans,
         scratch_on_stack=on_stack,
         scratch=None if is_on_stack else formula(scratch, sizes),
+        ignores_scratch=is_on_stack and any(node.op and node.op.traits.reduces for node in export._graph.nodes),
         stack_kilobytes=math.ceil((own_stack + _stack_for_dispatches(builds)) / 1024),
         sizes=sizes,
     )

@@ -116,7 +116,7 @@ def files(name: str, exports: Sequence[Export], builds: Sequence[Build]) -> dict
 
     symbols = [(each, "a name that the library itself uses") for each in identifiers(render("h", []) + render("c", []))]
     for export, function in zip(exports, interfaces):
-        suffixes = ["", "_parallel", *["_scratch_bytes"] * bool(function.scratch)]
+        suffixes = ["", "_parallel", *["_scratch_bytes"] * bool(function.scratch or function.ignores_scratch)]
         symbols += [(function.symbol + suffix, f"the export {export.name!r}") for suffix in suffixes]
     refuse_clashes(symbols)
     texts = {f"{library}.{kind}": render(kind, interfaces) for kind in _TEXTS}
