@@ -48,10 +48,16 @@ def _is_part_of_another(code: types.CodeType) -> bool:
 def _stores_outside(code: types.CodeType) -> bool:
     """Whether it assigns to an attribute, to a name that is not its own, or puts an item in one of those."""
     steps = [(step, step.positions and step.positions[::2]) for step in dis.get_instructions(code)]
-    items = {start for step, start in steps if step.opname == "STORE_SUBSCR"}  # where each starts in the source
+    items = {start for step, start in steps if step.opname == "STORE_SUBSCR" or _adds(step)}  # by their first column
     for step, start in steps:
         action, _, place = step.opname.partition("_")
         is_outside = place in ("ATTR", "GLOBAL") or (place == "DEREF" and step.argval in code.co_freevars)
-        if is_outside and (action == "STORE" or start in items):
+        is_container = start in items and not _adds(step) and step.argval not in ("np", "numpy")
+        if is_outside and (action == "STORE" or is_container):
             return True
     return "setdefault" in code.co_names
+
+
+def _adds(step: dis.Instruction) -> bool:
+    """Whether it looks up a method that puts an item in a list or a deque."""
+    return step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in ("append", "appendleft", "extend", "insert")

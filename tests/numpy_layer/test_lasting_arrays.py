@@ -50,6 +50,16 @@ def _in_a_dict():
     return f, lambda: windows[3]
 
 
+def _in_a_list():
+    history = []
+
+    def f(x):
+        history.append(np.full(len(x), 2.0))
+        return x * history[-1]
+
+    return f, lambda: history[-1]
+
+
 @functools.cache
 def _twos():
     return np.full(3, 2.0)
@@ -76,6 +86,7 @@ def _blank(n):
         _cached_after_a_write_to_a_helpers_array,
         _in_an_attribute,
         _in_a_dict,
+        _in_a_list,
     ],
 )
 def test_a_kept_array_is_real(make):
