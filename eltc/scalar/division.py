@@ -2,8 +2,8 @@
 
 With r the rounded 1/d, the product q = x·r is corrected by its exact remainder: q - (q·d - x)·r, in two fused
 multiply-adds. That is the correctly rounded x/d wherever no step overflows or underflows (Brisebarre, Muller and
-Raina, 2004). A vector that has any other value takes the real division. A quotient that is only rounded to an
-8-bit code takes two steps, and needs no test of its value.
+Raina, 2004). A vector that has any other value takes the real division. Two steps are enough for most constants
+(`reciprocals.py`), and for a quotient that is only rounded to an 8-bit code.
 """
 
 from __future__ import annotations
@@ -15,9 +15,11 @@ import numpy as np
 
 from eltc.base import dtypes
 from eltc.base.dtypes import F32, F64, I32
+from eltc.scalar.elementary.floats import mantissa_bits, smallest_normal
 from eltc.scalar.machine import rounds_alike
 from eltc.scalar.program import ScalarProgram, always_run
 from eltc.scalar.ranges import Ranges, magnitude
+from eltc.scalar.reciprocals import proved_reciprocal
 from eltc.scalar.rewriting import Invariants, replace, rewrite
 from eltc.scalar.values import Value, bitcast, bits, const, convert, equal, fabs, fma, select, speculate
 
@@ -44,7 +46,12 @@ def without_division(roots: Sequence[Value], invariants: Invariants) -> list[Val
     if not divisions or program.cost > _HIDDEN_BY * sum(not _is_power_of_two(x.args[-1]) for x in in_the_divider):
         return roots
     ranges = Ranges()
-    return replace(roots, divisions, lambda x: _guarded(x.args[0], x.args[1], ranges))
+
+    def quotient(x: Value) -> Value:
+        by_constant = _by_a_constant(x.args[0], x.args[1], ranges)
+        return _guarded(x.args[0], x.args[1], ranges) if by_constant is None else by_constant
+
+    return replace(roots, divisions, quotient)
 
 
 def _is_power_of_two(x: Value) -> bool:
@@ -53,7 +60,7 @@ def _is_power_of_two(x: Value) -> bool:
 
 
 def _moderate(x: Value) -> float:
-    """A divisor must be within this factor of 1, and a dividend within its square, for an exact remainder."""
+    """For an exact remainder, a divisor must be within this factor of 1, and a dividend within about its square."""
     return 2.0 ** (np.finfo(x.dtype).maxexp // 4)
 
 
@@ -77,6 +84,19 @@ def _for_a_code(x: Value, divisor: Value) -> Value:
     return rounds_alike(fma(x, high, x * select(is_proved, low, math.nan)), ~is_proved, x / divisor)
 
 
+def _by_a_constant(x: Value, divisor: Value, ranges: Ranges) -> Value | None:
+    """Only a dividend so small that its product with the low term underflows needs the real division."""
+    if divisor.literal is None or not 1 / _moderate(x) <= abs(divisor.literal) <= _moderate(x):
+        return None
+    if (reciprocal := proved_reciprocal(divisor.literal, mantissa_bits(x.dtype) + 1)) is None:
+        return None
+    fast = fma(x, reciprocal.high, x * reciprocal.low)
+    tiny = 2 * smallest_normal(x.dtype) / min(abs(reciprocal.low), 1)
+    if _least_size(x, ranges) >= tiny:
+        return fast
+    return speculate(fast, _wrapped(_size(x, ranges)) <= _above_zero(tiny, x), x / divisor)
+
+
 def _corrected(x: Value, divisor: Value) -> Value:
     reciprocal = 1 / divisor
     estimate = x * reciprocal
@@ -93,9 +113,38 @@ def _guarded(x: Value, divisor: Value, ranges: Ranges) -> Value:
     else:  # a zero keeps its sign only if the divisor is positive
         sign = bits(divisor) & bits(const(-0.0, x.dtype))
         fast = _corrected(bitcast(bits(x) ^ sign, x.dtype), fabs(divisor))
-    size, (least, largest) = bits(x if ranges[x].low >= 0 else fabs(x)), dtypes.integer_range(bits(x).dtype)
-    tiny, huge = (const(_moderate(x) ** power, x.dtype).immediate for power in (-2, 2))
-    # Adding the largest integer makes the least of a size just above 0, and the largest of 0 itself.
-    doubt = size + largest <= select(_is_moderate(divisor), least + tiny, const(largest, size.dtype))
+    size, (least, largest) = _size(x, ranges), dtypes.integer_range(bits(x).dtype)
+    tiny, huge = _moderate(x) ** -2.5, bits(const(_moderate(x) ** 2, x.dtype))
+    if _least_size(x, ranges) >= tiny:
+        return speculate(fast, size >= select(_is_moderate(divisor), huge, least), x / divisor)
+    doubt = _wrapped(size) <= select(_is_moderate(divisor), _above_zero(tiny, x), largest)
     may_overflow = magnitude(ranges[x]).high >= _moderate(x) ** 2
     return speculate(fast, doubt | (size >= huge) if may_overflow else doubt, x / divisor)
+
+
+def _size(x: Value, ranges: Ranges) -> Value:
+    """An integer in the order of the magnitudes. It may be negative for -0.0 and NaN, which need no care."""
+    return bits(x if ranges[x].low >= 0 else fabs(x))
+
+
+def _wrapped(size: Value) -> Value:
+    """Adding the largest integer makes the least of a size just above 0, and the largest of 0 itself."""
+    return size + dtypes.integer_range(size.dtype)[1]
+
+
+def _above_zero(limit: float, like: Value) -> Value:
+    """The bound on a wrapped size that is above 0, and at most `limit`."""
+    dtype = bits(like).dtype
+    return const(dtypes.integer_range(dtype)[0] + const(limit, like.dtype).immediate, dtype)
+
+
+def _least_size(x: Value, ranges: Ranges) -> float:
+    """A bound below every magnitude of `x` but 0."""
+    if x.primitive == "assumed":
+        return _least_size(x.args[0], ranges)
+    if x.primitive == "sqrt":
+        return math.sqrt(np.finfo(x.dtype).smallest_subnormal) / 2
+    if x.primitive == "from_half":
+        return float(np.finfo(np.float16).smallest_subnormal)
+    is_whole = x.primitive == "convert" and not dtypes.is_float(x.args[0].dtype)
+    return max(float(magnitude(ranges[x]).low), is_whole)
