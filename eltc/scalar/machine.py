@@ -6,11 +6,13 @@ Each has a portable form here, in the plain primitives. A back end may put its o
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 from eltc.base import dtypes
 from eltc.base.dtypes import F32, I16, I32, I64, U8, DType
-from eltc.scalar.values import Value, bits, const, convert, greater, is_nan, lesser, select, speculate
+from eltc.scalar.values import Value, bits, const, convert, copy_sign, greater, is_nan, lesser, select, speculate, trunc
 
 WEIGHT_BITS = 24  # with the sign
 PICK_ENTRIES = 32
@@ -34,9 +36,22 @@ class Abilities(NamedTuple):
     fast_sum_lanes: int = 0  # that keep its adders busy, where `fast=True` lets it have more than the exact order
 
 
-def round_to_code(x: Value, zero_point: Value) -> Value:
-    """A float32 rounded, halves to even, plus an 8-bit zero point, saturated to its type. NaN rounds to 0."""
-    return Value("round", (x, zero_point), zero_point.dtype)
+def round_to_code(x: Value, zero_point: Value, halves: Literal["", "away"] = "") -> Value:
+    """A float32 rounded, plus an 8-bit zero point, saturated to its type. NaN rounds to 0.
+
+    Halves go to even, or else "away" from zero.
+    """
+    return Value("round", (x, zero_point), zero_point.dtype, name=halves)
+
+
+def below_a_half(dtype: DType) -> float:
+    """Added to a float, it carries a half over to the next integer, and nothing less."""
+    return float(np.nextafter(dtype.type(0.5), 0))
+
+
+def rounded_away(x: Value) -> Value:
+    """The nearest whole number, with halves away from zero."""
+    return trunc(x + copy_sign(below_a_half(x.dtype), x))
 
 
 def narrow(x: Value, dtype: DType) -> Value:
@@ -100,7 +115,8 @@ def rounded_code(x: Value, zero_point: Value, code: DType) -> Value:
 def portable(x: Value) -> Value:
     """A rewrite rule from the machine primitives to the plain ones."""
     if x.primitive == "round":
-        return convert(rounded_code(x.args[0], x.args[1], x.dtype), x.dtype)
+        number, zero_point = x.args
+        return convert(rounded_code(rounded_away(number) if x.name else number, zero_point, x.dtype), x.dtype)
     if x.primitive == "narrow":
         low, high = dtypes.integer_range(x.dtype)
         return convert(lesser(greater(x.args[0], low), high), x.dtype)

@@ -42,6 +42,7 @@ class ScalarProgram(NamedTuple):
     machine_primitives: frozenset[str]
     functions: Mapping[str, ScalarProgram]  # what its "call" primitives name; a read there is an operand
     invariants: int = 0  # the values that the loop uses and does not change, constants included
+    divisions: int = 0  # with square roots, which take the same unit
 
     @classmethod
     def of(
@@ -62,6 +63,7 @@ class ScalarProgram(NamedTuple):
             machine_primitives=frozenset(primitives.intersection(("pick", "scalef", *BYTE_PRIMITIVES))),
             functions=functions,
             invariants=len({arg for x in counted for arg in x.args if arg in invariants}),
+            divisions=sum(x.primitive in ("div", "sqrt") for x in counted),
         )
 
     def check(self) -> None:
@@ -90,6 +92,6 @@ class ScalarProgram(NamedTuple):
             names[x] = f"%{len(lines)}"
             operands = [*(names[arg] for arg in x.args), *[str(x.immediate)] * (x.primitive in _NUMBERED)]
             rounding = "" if x.rounding == "exact" else f" ({x.rounding})"
-            verb = f"call {x.name}" if x.primitive == "call" else x.primitive
+            verb = f"{x.primitive} {x.name}".rstrip() if x.primitive in ("call", "round") else x.primitive
             lines.append(f"{names[x]}: {x.dtype} = {verb} {', '.join(operands)}".rstrip() + rounding)
         return "\n".join([*lines, f"store {', '.join(names[x] for x in self.results)}"])

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from eltc.base import dtypes
 from eltc.base.dtypes import F32, I8, I32, U8, U32, DType
 from eltc.scalar.casts import cast, clamp_integer, widen
-from eltc.scalar.machine import round_to_code, rounded_code
+from eltc.scalar.machine import round_to_code, rounded_away, rounded_code
 from eltc.scalar.values import (
     Value,
     bitcast,
     convert,
-    copy_sign,
     greater,
     is_nan,
     lesser,
@@ -31,8 +28,7 @@ def quantize(x: Value, scale: Value, zero_point: Value, code: DType, *, reciproc
     ratio = widen(cast(ratio, precision))
     if code in dtypes.MINIFLOATS:
         return cast(ratio + cast(zero_point, ratio.dtype), code, saturate=True)
-    if away:  # the float just below a half carries a half over, and nothing less
-        ratio = trunc(ratio + copy_sign(float(np.nextafter(ratio.dtype.type(0.5), 0)), ratio))
+    ratio = rounded_away(ratio) if away else ratio
     zero_point = convert(clamp_integer(zero_point, code), I32)
     if code == I32:
         # The rounded ratio can need 33 bits. Its two halves have one sign, so they can saturate in turn.

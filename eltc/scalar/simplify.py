@@ -29,7 +29,7 @@ def simplify(roots: Sequence[Value], abilities: Abilities) -> list[Value]:
     roots = rewrite(roots, lambda x: x, drop_needless)
     for dtype in reversed(abilities.integer_lanes):
         roots = rewrite(roots, _NarrowLanes(dtype, ranges))
-    return rewrite(roots, lambda x: _saturating(x, ranges)) if abilities.has_byte_primitives else roots
+    return rewrite(roots, lambda x: _halves_away(_saturating(x, ranges))) if abilities.has_byte_primitives else roots
 
 
 def _is_integer(x: Value) -> bool:
@@ -138,6 +138,25 @@ def _saturating(x: Value, ranges: Ranges) -> Value:
                 number.args[0] if number.primitive == "rint" else trunc(number), const(0, x.dtype)
             )
     return machine.narrow(_unclamped(source, whole), x.dtype)
+
+
+def _halves_away(x: Value) -> Value:
+    """Finds `machine.rounded_away` before a rounding to a code. NumPy has no such function, so users write it out."""
+    if x.primitive != "round" or x.args[0].primitive != "trunc" or (total := x.args[0].args[0]).primitive != "add":
+        return x
+    for number, nudge in (total.args, total.args[::-1]):
+        if _with_the_sign_of(number, nudge) == const(machine.below_a_half(F32), F32).immediate:
+            return machine.round_to_code(number, x.args[1], "away")
+    return x
+
+
+def _with_the_sign_of(sign: Value, x: Value) -> int | None:
+    """If `x` is `copy_sign` of a constant and `sign`, the bits of that constant."""
+    if x.primitive != "bitcast" or x.args[0].primitive != "or" or x.args[0].args[1].primitive != "and":
+        return None
+    size, (source, mask) = x.args[0].args[0], x.args[0].args[1].args
+    is_sign = source.primitive == "bitcast" and source.args[0] is sign and mask.literal == -(2**31)
+    return size.immediate if is_sign and size.primitive == "const" else None
 
 
 def _unclamped(x: Value, limits: Range) -> Value:

@@ -9,6 +9,7 @@ import pytest
 import eltc
 from eltc import Quant as Q
 from eltc.backends.cpu import schedule
+from eltc.scalar import reciprocals
 from support.arrays import assert_same, check, every_value, hard_values
 from support.cpus import INSTRUCTION_SETS, built_for
 from support.effort import EXHAUSTIVE, sampled
@@ -85,6 +86,61 @@ def test_division_by_an_invariant_is_correctly_rounded(cpu, tmp_path):
         with np.errstate(all="ignore"):
             np.testing.assert_array_equal(result, x / divisors)
     assert "math.fma" in eltc.divide.mlir(np.ones(999, "f4"), 0.3, target="x86-64-v3")
+
+
+def _hardest_dividends(divisor):
+    """Those whose quotients are nearest to a midpoint, at every size down to the subnormals."""
+    limits = np.finfo(divisor.dtype)
+    whole = int(np.ldexp(np.frexp(abs(divisor))[0], limits.nmant + 1))
+    near = np.array([1, *reciprocals._near_a_midpoint(whole, limits.nmant + 1)], divisor.dtype)
+    return np.ldexp(np.frexp(near)[0][:, None], np.arange(limits.minexp - limits.nmant, limits.maxexp + 1)).ravel()
+
+
+@each_instruction_set
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_division_by_a_constant_is_correctly_rounded(cpu, dtype, tmp_path):
+    drawn = np.exp(np.random.default_rng(0).uniform(-20, 20, 99)).astype(dtype)
+    unproved = next(x for x in drawn if not reciprocals.proved_reciprocal(float(x), np.finfo(dtype).nmant + 1))
+    divisors = np.array([255, -0.0997, 3e-9, unproved], dtype)
+    x = np.hstack([*map(_hardest_dividends, divisors), hard_values(dtype).repeat(40)])
+
+    def quotients(x):
+        return tuple(x / float(divisor) for divisor in divisors)
+
+    def of_roots(x, divisor):
+        return np.sqrt(x) / 0.0997, np.sqrt(x) / divisor
+
+    calls = [(eltc.jit(quotients), [x]), (eltc.jit(of_roots), [x, np.array([[0.3], [-2e9], [0], [1e-30]], dtype)])]
+    for (kernel, arrays), result in zip(calls, built_for(cpu, calls, tmp_path)):
+        with np.errstate(all="ignore"):
+            assert_same(result, kernel.__wrapped__(*arrays), flushed=False)
+
+
+def test_a_root_over_a_constant_needs_no_divide():
+    x = np.ones(999, "f4")
+    assert "arith.divf" not in eltc.jit(lambda x: np.sqrt(x) / 0.0997).mlir(x, target="x86-64-v3")
+    assert "arith.divf" in eltc.jit(lambda x: x / 0.0997).mlir(x, target="x86-64-v3")
+
+
+@each_instruction_set
+def test_halves_round_away_from_zero(cpu, tmp_path):
+    below_half, scale = np.nextafter(np.float32(0.5), 0), np.float32(0.37)
+    x = neighbours(np.arange(-300, 300, dtype="f4") / 2, 3).ravel()
+    x = np.hstack([x, neighbours(x * scale, 1).ravel(), hard_values("float32").repeat(64)])
+
+    def written_out(x):
+        return tuple((x + np.copysign(half, x)).astype("int8") for half in (below_half, np.float32(0.5)))
+
+    def codes(whole, zero_point=0):
+        return np.clip(np.nan_to_num(np.trunc(whole)) + zero_point, -128, 127).astype("int8")
+
+    calls = [(eltc.jit(written_out), [x]), (eltc.jit(lambda x: eltc.quantize(x, scale, 3, rounding="away")), [x])]
+    (away, plus_a_half), quantized = built_for(cpu, calls, tmp_path)
+    with np.errstate(all="ignore"):
+        assert_same(away, codes(x.astype("f8") + np.copysign(0.5, x)))
+        assert_same(plus_a_half, codes(x + np.copysign(np.float32(0.5), x)))
+        assert_same(quantized, codes((x / scale).astype("f8") + np.copysign(0.5, x), 3))
+    assert "fcvtas" in calls[0][0].mlir(x, target="aarch64")
 
 
 @each_instruction_set

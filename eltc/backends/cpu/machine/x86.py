@@ -10,7 +10,7 @@ from eltc.backends.cpu.machine.unit import VectorUnit
 from eltc.backends.cpu.target import Cpu
 from eltc.base.dtypes import F32, I8, I16, I32, U8, DType
 from eltc.scalar import machine, vectors
-from eltc.scalar.values import Value, bitcast, const, convert, greater, is_nan, lesser, select, speculate
+from eltc.scalar.values import Value, bitcast, bits, const, convert, greater, is_nan, lesser, select, speculate
 
 _BLOCK = 16
 # LLVM's name for each instruction, by the bytes of a register.
@@ -71,6 +71,8 @@ class X86(VectorUnit):
     def round(self, x: Value) -> Value:
         ratio, zero_point = x.args
         fast, careful = ratio.args[::2] if ratio.primitive == "rounds_alike" else (ratio, ratio)
+        if x.name == "away":  # setting the last bit moves a half outwards, and takes no other float across one
+            fast, careful = bitcast(bits(fast) | 1, F32), machine.rounded_away(careful)
         words = self._nearest_words(fast)
         careful = select(is_nan(careful), 0, greater(lesser(careful, 2**15), -(2**15)))
         words = speculate(words, words <= -(2**15), self._nearest_words(careful))
