@@ -324,15 +324,16 @@ def pieces(form: Format) -> Iterator[Entry]:
 def short_activations(form: Format) -> Iterator[Entry]:
     if form.width != 32:
         return
-    yield fit(
-        form,
-        "SHORT_EXP2",
-        "2^r = 1 + r·P(r) for |r| <= 1/2, with fewer terms",
-        (4, 4),
-        (-0.5, 0.5),
-        lambda r: (2**r - 1) / r,
-        lambda r: (abs(r) + 0.01) / 2**r,
-    )
+    for name, terms in (("MEDIUM_EXP2", 5), ("SHORT_EXP2", 4)):
+        yield fit(
+            form,
+            name,
+            "2^r = 1 + r·P(r) for |r| <= 1/2, with fewer terms",
+            (terms, terms),
+            (-0.5, 0.5),
+            lambda r: (2**r - 1) / r,
+            lambda r: (abs(r) + 0.01) / 2**r,
+        )
     yield fit(
         form,
         "SHORT_NORMAL_TAIL",

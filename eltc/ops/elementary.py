@@ -8,9 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from eltc.base.dtypes import F32
 from eltc.ops.define import Decorator, elementwise
 from eltc.ops.rules import FLOATING, like
 from eltc.scalar import elementary
+from eltc.scalar.elementary import short_activations
+from eltc.scalar.machine import either
+from eltc.scalar.ranges import if_at_most
+from eltc.scalar.relaxing import if_fast
 from eltc.scalar.values import Value
 
 
@@ -31,7 +36,11 @@ def _from_math(function: Callable[[float], float]) -> Decorator:
 @_like(np.exp)
 def exp(x: Value) -> Value:
     """e to the power x."""
-    return elementary.exp(x)
+    precise = elementary.exp(x)
+    if x.dtype != F32:
+        return precise
+    short = either(precise, short_activations.exp_of_negative(x))  # scalef makes the precise one as short
+    return if_fast(if_at_most(x, 0, short, precise), precise)
 
 
 @_like(np.exp2)

@@ -56,7 +56,7 @@ def without_assumption(x: Value) -> Value:
 
 
 def if_at_most(x: Value, limit: float, short: Value, general: Value) -> Value:
-    """`general`. Where `x` is known to be NaN or at most `limit`, `short` gives the same bits and takes its place."""
+    """`general`. Where `x` is known to be NaN or at most `limit`, `short` is as good and takes its place."""
     return Value("if_at_most", (x, const(limit, x.dtype), short, general), general.dtype)
 
 

@@ -65,3 +65,20 @@ def test_only_fast_fuses_a_product_into_a_sum():
 def test_a_fast_softmax_of_huge_products_stays_finite():
     x = np.full((2, 500), -3.3e20, "f4")
     assert np.isfinite(eltc.jit(lambda x: np.exp(x * 0.3 - (x * 0.3).max(-1, keepdims=True)), fast=True)(x)).all()
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_the_short_exponential_without_the_compiler(fused):
+    x = np.hstack([-abs(X), np.linspace(-110, 0, 200_001, dtype="f4")])
+    found, true = interpret(short_activations.exp_of_negative, x, fused=fused), np.exp(x.astype("f8"))
+    np.testing.assert_allclose(found, true, rtol=2 * 2.0**-23, atol=1e-6)
+    np.testing.assert_allclose(found, true, rtol=1e-5, atol=2.0**-149)
+    assert (found[x == 0] == 1).all() and (found[x == -np.inf] == 0).all() and np.nanmax(found) == 1
+
+
+def test_only_a_fast_softmax_has_the_short_exponential(target):
+    x = np.random.default_rng(0).uniform(-30, 30, (5, 300)).astype("f4")
+    x[0, ::2], fast = -np.inf, eltc.softmax.with_options(fast=True)
+    np.testing.assert_allclose(fast(x, target=target), special.softmax(x.astype("f8"), -1), rtol=2e-5, atol=0)
+    steps = [kernel.mlir(x, target="x86-64-v3").count("math.fma") for kernel in (fast, eltc.softmax)]
+    assert steps[0] < steps[1]

@@ -474,6 +474,14 @@ EXP_TABLE_LOW: dict[DType, tuple[float, ...]] = {
 }
 
 # 2^r = 1 + r·P(r) for |r| <= 1/2, with fewer terms
+MEDIUM_EXP2: dict[DType, tuple[float, ...]] = {
+    # error 1.6
+    F32: (
+        0.6931470036506653, 0.24022245407104492, 0.05550730973482132, 0.009671369567513466, 0.001326500321738422,
+    ),
+}
+
+# 2^r = 1 + r·P(r) for |r| <= 1/2, with fewer terms
 SHORT_EXP2: dict[DType, tuple[float, ...]] = {
     # error 49
     F32: (

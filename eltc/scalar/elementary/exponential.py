@@ -69,7 +69,7 @@ def saturation(dtype: DType) -> float:
     return (exponent_bias(dtype) + mantissa_bits(dtype) + 2) * math.log(2)
 
 
-def _headroom(dtype: DType) -> int:
+def headroom_of(dtype: DType) -> int:
     """Binades below the normal numbers in which x·exp(x) is not yet 0.
 
     It is odd, as the bias is, so that both ways of computing swish round a tie in the reduction alike.
@@ -79,12 +79,12 @@ def _headroom(dtype: DType) -> int:
 
 def vanishing(dtype: DType) -> float:
     """The x for which the power of two of `factors` is 0."""
-    return -(exponent_bias(dtype) + _headroom(dtype)) * math.log(2)
+    return -(exponent_bias(dtype) + headroom_of(dtype)) * math.log(2)
 
 
 def factors(x: Value, low: Value | None = None, factor: float = 1) -> tuple[Value, Value]:
     """factor·exp(x + low) as a small number times a power of two. Both are normal, down to `vanishing`."""
-    headroom = _headroom(x.dtype)
+    headroom = headroom_of(x.dtype)
     reduced = reduce(x, exponent_bias(x.dtype) + headroom)
     r = reduced.r if low is None else reduced.r + low
     return exp_near_zero(r, factor * 2.0**-headroom), power_of_two(reduced.field)

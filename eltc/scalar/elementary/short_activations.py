@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from eltc.base.dtypes import F32
-from eltc.scalar.elementary.coefficients import GELU_FACTOR, GELU_OFFSET, SHORT_EXP2, SHORT_NORMAL_TAIL
-from eltc.scalar.elementary.exponential import power_of_two
+from eltc.scalar.elementary.coefficients import GELU_FACTOR, GELU_OFFSET, MEDIUM_EXP2, SHORT_EXP2, SHORT_NORMAL_TAIL
+from eltc.scalar.elementary.exponential import headroom_of, power_of_two, vanishing
 from eltc.scalar.elementary.floats import clamp, exponent_bias, polynomial, rough_quotient, rounder
 from eltc.scalar.values import Value, fabs, greater, lesser, mad
 
@@ -15,11 +15,24 @@ _GELU_TANH_LIMIT = 9  # where its exponent is still within that
 _TAIL_LIMIT, _TAIL_SQUARINGS = 5.5, 5  # as `SHORT_NORMAL_TAIL` was fitted
 
 
+def _reduced(x: Value, factor: float, offset: int = 0) -> tuple[Value, Value]:
+    """r and 2^(n + offset), where exp(factor·x) = 2^(n + r) for a whole n."""
+    slope, shift = factor / math.log(2), rounder(F32) + exponent_bias(F32) + offset
+    field = mad(x, slope, shift)
+    return mad(x, slope, shift - field), power_of_two(field)
+
+
 def _logistic_denominator(x: Value, factor: float = 1) -> Value:
     """1 + exp(-factor·x)."""
-    slope, shift = -factor / math.log(2), rounder(F32) + exponent_bias(F32)
-    field = mad(x, slope, shift)
-    return mad(polynomial(mad(x, slope, shift - field), (1, *SHORT_EXP2[F32])), power_of_two(field), 1)
+    r, power = _reduced(x, -factor)
+    return mad(polynomial(r, (1, *SHORT_EXP2[F32])), power, 1)
+
+
+def exp_of_negative(x: Value) -> Value:
+    """exp(x) for x <= 0, as a softmax has it. It is 1 at 0, and 0 at -inf."""
+    headroom = headroom_of(F32)
+    r, power = _reduced(greater(vanishing(F32), x), 1, headroom)
+    return polynomial(r, [coefficient * 2.0**-headroom for coefficient in (1, *MEDIUM_EXP2[F32])]) * power
 
 
 def sigmoid(x: Value) -> Value:
