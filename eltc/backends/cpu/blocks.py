@@ -6,6 +6,7 @@ import functools
 from collections.abc import Container, Mapping, Sequence
 
 from eltc.backends.cpu.costs import BLOCK_ELEMENTS
+from eltc.backends.cpu.prefetching import prefetches
 from eltc.backends.cpu.stack import fitting_the_stack
 from eltc.base import symbolic
 from eltc.base.inequalities import common_factor, exact_quotient
@@ -51,14 +52,14 @@ def blocking_of(
         widest = functools.reduce(symbolic.maximum, dict.fromkeys([*elements, *sizes.values()]))
         if symbolic.is_likely_at_most(widest if rows == 1 else symbolic.estimate(widest), _MAX_ROW_ELEMENTS):
             most = _MAX_BLOCK_ROWS * (_FEW_PER_ROW if is_at_most(widest, _FEW_PER_ROW) else 1)
-            block = _block_elements(nests, elements) // symbolic.maximum(widest, 1)
+            block = _block_elements(nests, elements, rows, made) // symbolic.maximum(widest, 1)
             block = symbolic.maximum(symbolic.minimum(block, most), 1)
             rooms = _rooms({buffer: size for buffer, size in sizes.items() if buffer in own}, most, costs)
             return Blocking(rows, 1 if rows == 1 else block, fitting_the_stack(rooms, nests))
     return None
 
 
-def _block_elements(nests: Sequence[LoopNest], per_row: Sequence[Size]) -> int:
+def _block_elements(nests: Sequence[LoopNest], per_row: Sequence[Size], rows: Size, made: Container[Buffer]) -> int:
     most = max(map(symbolic.estimate, per_row))
     streamed = {
         buffer
@@ -66,7 +67,12 @@ def _block_elements(nests: Sequence[LoopNest], per_row: Sequence[Size]) -> int:
         for buffer, address in nest.stage.accesses
         if buffer and 2 * symbolic.estimate(elements) >= most and address.strides[0] != 0 != address.strides[-1]
     }
-    return min(_BLOCK_BYTES // max(sum(buffer.dtype.itemsize for buffer in streamed), 1), BLOCK_ELEMENTS)
+    coming = [  # their next block needs room too
+        buffer
+        for buffer, prefetch in prefetches([nest.stage for nest in nests], made).items()
+        if buffer in streamed and symbolic.estimate(rows) * most * buffer.dtype.itemsize >= prefetch.from_bytes
+    ]
+    return min(_BLOCK_BYTES // max(sum(buffer.dtype.itemsize for buffer in (*streamed, *coming)), 1), BLOCK_ELEMENTS)
 
 
 def _rooms(per_row: Mapping[Buffer, Size], rows: int, costs: Costs) -> dict[Buffer, int]:

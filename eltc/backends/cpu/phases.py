@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
+from eltc.backends.cpu.prefetching import prefetches
 from eltc.base import symbolic
 from eltc.base.symbolic import Size, maximum, minimum
 from eltc.lowering.emit.indexing import IndexCode
@@ -14,8 +15,6 @@ from eltc.lowering.forms.loops import Address, counter, size_symbols
 from eltc.lowering.forms.nests import BLOCK, OWN_ROW, ROW
 from eltc.lowering.forms.steps import Access
 from eltc.runtime.descriptor import Buffer
-
-_WORTH_PREFETCHING = 2 << 20  # bytes
 
 
 class PhaseForm(NamedTuple):
@@ -52,7 +51,7 @@ class Block:
         else:
             steps, rows = self._fused.steps[number], ""
             placed = self._on_own_rows(phase, self._first * steps, self._count * steps)
-            ahead = {b: code.bind(self._distance(b, steps * stride)) for b, stride in self._prefetched(phase).items()}
+            ahead = self._ahead(number)
         form, names = form_of(self._with_bound_offsets(placed), ahead)
         return form, [code.names[name] for name in names], rows
 
@@ -100,19 +99,16 @@ class Block:
 
         return dataclasses.replace(phase, stage=phase.stage.with_addresses(bound))
 
-    def _distance(self, buffer: Buffer, row: Size) -> Size:
-        """One block ahead, or 0 for an array that is in a cache anyway: its next block would only evict this one."""
-        is_large = minimum(self._fused.blocking.rows * row * buffer.dtype.itemsize // _WORTH_PREFETCHING, 1)
-        return self._count * row * maximum(is_large, 0)
-
-    def _prefetched(self, phase: Dispatch) -> dict[Buffer, Size]:
-        """The buffers whose next block it asks for, and their strides. Or memory would idle while phases compute."""
-        users = {b: [each for each in self._fused.phases if b in each.buffers] for b in phase.buffers}
-        local = dict(self._fused.blocking.local)
-        again = [
-            buffer for buffer, phases in users.items() if phases[1:] and phases[-1] is phase and buffer not in local
-        ]
-        return {b: address.strides[0] for b, address in phase.stage.reads if b in again and address.strides[0] != 0}
+    def _ahead(self, number: int) -> dict[Buffer, Size]:
+        """How far past its reads a phase prefetches: one block, or nothing in an array that is small."""
+        fused, ahead = self._fused, {}
+        wanted = prefetches([phase.stage for phase in fused.phases], dict(fused.blocking.local))
+        for buffer, address in fused.phases[number].stage.reads:
+            if buffer in wanted and wanted[buffer].phase == number and address.strides[0] != 0:
+                row = fused.steps[number] * address.strides[0]
+                is_large = minimum(fused.blocking.rows * row * buffer.dtype.itemsize // wanted[buffer].from_bytes, 1)
+                ahead[buffer] = self.each_tick.bind(self._count * row * maximum(is_large, 0))
+        return ahead
 
 
 def _parts(offset: Size) -> tuple[Size, int]:
