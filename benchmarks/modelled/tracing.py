@@ -87,7 +87,7 @@ def trace(
         for file, content in library.files("traced", [export], [built]).items():
             (folder / file).write_bytes(content)
         arguments = [*(f"arrays[{i}]" for i in range(len(arrays))), *map(str, sizes)]
-        arguments += ["scratch"] * ("traced_kernel_scratch_bytes" in (folder / "traced.h").read_text())
+        arguments += ["scratch"] * ("\nint64_t traced_kernel_scratch_bytes" in (folder / "traced.h").read_text())
         driver = _DRIVER % {"bytes": ", ".join(str(x.nbytes) for x in arrays), "arguments": ", ".join(arguments)}
         (folder / "traced_main.c").write_text(driver)
         _output(compiler, "-O2", "-static", *folder.glob("traced*.[co]"), "-o", program)

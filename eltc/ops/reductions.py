@@ -164,15 +164,22 @@ def order_key(x: Tracer, combine: str) -> Any:
     return where(x == x, _flipped(bits), dtypes.integer_range(bits.dtype)[combine == "maximum"])
 
 
-def by_order_keys(x: Tracer, combine: str, reduce: Callable[[Tracer], Any]) -> Any:
-    """The "maximum" or the "minimum" of floats, where `reduce` takes that of integers."""
-    bits = view(x, dtypes.signed_like(x.dtype))
-    if _has_no_sign(x) and combine == "maximum":
-        return view(reduce(bits), x.dtype)
-    # NaNs lie beyond both infinities. This takes those at the losing end around to the winning one.
-    shift = (2 ** np.finfo(x.dtype).nmant - 1) * (-1 if combine == "maximum" else 1)
-    keys = where(bits < 0, bits ^ dtypes.integer_range(bits.dtype)[1], bits) + shift
-    return view(_flipped(reduce(keys) - shift), x.dtype)
+def by_order_keys(x: Tracer, combine: str, largest: Callable[[Tracer], Any]) -> Any:
+    """The "maximum" or the "minimum" of floats, where `largest` takes the maximum of integers.
+
+    Floats of the winning sign are in order already. Taking the others from infinity's bits reverses them, puts them
+    below those, and wraps their NaNs around to the top. The same step undoes that.
+    """
+    signed, is_maximum = dtypes.signed_like(x.dtype), combine == "maximum"
+    if _has_no_sign(x) and is_maximum:
+        return view(largest(view(x, signed)), x.dtype)
+    infinity = np.array(np.inf, x.dtype).view(signed).item()
+
+    def turned(bits: Tracer) -> Any:
+        return where(bits < 0, infinity - bits, bits) if is_maximum else where(bits < 0, bits, infinity - bits)
+
+    keys = view(turned(view(x, signed)), signed if is_maximum else dtypes.unsigned_like(x.dtype))
+    return view(turned(view(largest(keys), signed)), x.dtype)
 
 
 def _flipped(bits: Tracer) -> Any:

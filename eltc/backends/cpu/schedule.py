@@ -24,7 +24,7 @@ _SHORT_STEP = 8  # primitives, which leave the registers to the accumulators
 _BEYOND_THE_CACHE = 32 << 20  # bytes of results
 _MAX_LEVELS = 6  # enough for `limits.MAX_REDUCED_LENGTH`
 _LONG_ROW = 256  # elements, from which an unrolled loop pays for its time to compile
-_UNROLLED_COSTS = range(8, 64)  # primitives; a shorter body waits for memory, and a longer one has no spare registers
+_UNROLLED_COSTS = range(6, 64)  # primitives; a shorter body waits for memory, and a longer one has no spare registers
 STREAMING_GRAIN = 4  # a workgroup that streams takes so many times the columns, since it ends by waiting for its stores
 
 
@@ -82,7 +82,7 @@ def choose_schedule(
     if is_reduced:
         unrolled = _for_a_filter(nest, tile, search.register)
     else:
-        unrolled = _unrolled(nest, tile, search.register) if is_phase else _doubled(nest, tile)
+        unrolled = _unrolled(nest, tile, search.register) if is_phase else _doubled(nest, tile, cpu)
     return Tiled(
         (*tile.lengths, *[1] * is_reduced),
         tile.column,
@@ -124,6 +124,7 @@ def _why_not_generic(nest: LoopNest, tile: Tile, cpu: Cpu, streams: bool, is_pha
         "results that may be beyond the cache": streams,
         "several results": len(stage.writes) > 1,  # which may then be written over the inputs
         "a block of rows": is_phase,
+        "a short body that widens bytes": _waits_for_its_bytes(nest, cpu),
         "a single element": nest.loops[0].fixed and nest.extents == (1,),
         # What keeps one apart in a linalg.generic is free on x86, but on Arm it takes a move and rules out float16.
         "a product that must not fuse into a sum": cpu.architecture == "aarch64"
@@ -177,12 +178,20 @@ def _can_step_back(nest: LoopNest, tile: Tile, is_phase: bool) -> bool:
     return is_long and all(buffer is not None and buffer.role == "scratch" for buffer, _ in nest.stage.writes)
 
 
-def _doubled(nest: LoopNest, tile: Tile) -> int:
+def _doubled(nest: LoopNest, tile: Tile, cpu: Cpu) -> int:
     """The columns of a tile twice as wide, or 0 where that gains nothing.
 
     In a light body on bytes, counting and stepping back at the end would take a sixth of the instructions.
     """
-    return 2 * tile.columns if tile.is_for_bytes and len(tile.lengths) == 1 and nest.program.weight < _LIGHT else 0
+    is_light = (tile.is_for_bytes and nest.program.weight < _LIGHT) or _waits_for_its_bytes(nest, cpu)
+    return 2 * tile.columns if is_light and len(tile.lengths) == 1 else 0
+
+
+def _waits_for_its_bytes(nest: LoopNest, cpu: Cpu) -> bool:
+    """Arm's small cores run in order. Where a short body widens bytes, it has too few loads to hide their latency."""
+    _, stage, program = nest
+    sizes = {buffer.dtype.itemsize for buffer, address in stage.reads if buffer and address.strides[-1] != 0}
+    return cpu.architecture == "aarch64" and program.cost <= _SHORT_STEP and program.widest == 4 and sizes == {1}
 
 
 def _streams_from(nest: LoopNest, cpu: Cpu, is_phase: bool) -> int | None:

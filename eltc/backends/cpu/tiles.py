@@ -150,6 +150,8 @@ def _registers_at_once(program: ScalarProgram, cpu: Cpu) -> int:
         return 8
     if cpu.architecture == "aarch64" and program.invariants > _MAX_ARM_INVARIANTS:
         return 2
+    if cpu.architecture == "x86_64" and program.divisions > 1:
+        return 2  # the divider is the limit, and would idle while the queue fills with steps that wait for it
     return 4 if program.cost <= 40 else 2
 
 

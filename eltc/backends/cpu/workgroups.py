@@ -15,8 +15,10 @@ def workgroup_digits(counts: Sequence[Size], prologue: IndexCode) -> list[Size]:
     digits: list[Size] = [0] * len(counts)
     number: Size = symbolic.symbol("workgroup")
     varying = [place for place, count in enumerate(counts) if count != 1]
-    for place in varying:  # the last is in range already, which saves a division
+    for place in varying[:-1]:
         count = prologue.bind(counts[place])
-        digits[place] = number if place == varying[-1] else prologue.bind(number % count)
-        number = number if place == varying[-1] else prologue.bind(number // count)
+        higher = prologue.quotient(number, count)
+        digits[place], number = prologue.bind(number - higher * count), higher
+    if varying:  # the last is in range already
+        digits[varying[-1]] = number
     return digits

@@ -14,7 +14,7 @@ from eltc.lowering.forms.loops import taken
 from eltc.lowering.forms.mlir import IndexStep
 from eltc.scalar.values import Value, const, convert, greater, lesser, named_input, select
 
-_OPCODES = {"add": "addi", "mul": "muli", "floordiv": "floordivsi", "min": "minsi", "max": "maxsi"}
+_OPCODES = {"add": "addi", "mul": "muli", "min": "minsi", "max": "maxsi"}
 
 
 class IndexCode:
@@ -25,7 +25,11 @@ class IndexCode:
         self.names = dict(names)
         self._prefix = prefix
         self._known: dict[tuple[Any, ...], str] = {}
-        self._functions = {name: partial(self._step, opcode) for name, opcode in _OPCODES.items()}
+        self._shifts: dict[str, int] = {}  # for the constants that are powers of two
+        self._functions: dict[str, Callable[[str, str], str]] = {
+            **{name: partial(self._step, opcode) for name, opcode in _OPCODES.items()},
+            "floordiv": self._floordiv,
+        }
 
     def _step(self, opcode: str, *args: Any) -> str:
         if (opcode, args) not in self._known:
@@ -33,15 +37,30 @@ class IndexCode:
             self.steps.append(IndexStep(self._known[opcode, args], opcode, args))
         return self._known[opcode, args]
 
-    def emit(self, size: Size) -> str:
-        name: str = symbolic.fold(size, lambda a: self.names[a.text], partial(self._step, "constant"), self._functions)
+    def _constant(self, number: int) -> str:
+        name = self._step("constant", number)
+        if number > 0 and number.bit_count() == 1:
+            self._shifts[name] = number.bit_length() - 1
         return name
+
+    def _floordiv(self, a: str, b: str) -> str:
+        """LLVM does not find the shift in the steps that a floored division expands to."""
+        if b in self._shifts:
+            return self._step("shrsi", a, self._constant(self._shifts[b]))
+        return self._step("floordivsi", a, b)
+
+    def emit(self, size: Size) -> str:
+        return symbolic.fold(size, lambda atom: self.names[atom.text], self._constant, self._functions)
+
+    def quotient(self, dividend: Size, divisor: Size) -> Size:
+        """As `bind(dividend // divisor)`, in one instruction. Neither may be negative."""
+        return self._symbol(self._step("divui", self.emit(dividend), self.emit(divisor)))
 
     def bind(self, size: Size) -> Size:
         """Computes `size` now, and gives a symbol for it, which keeps later polynomials short."""
-        if isinstance(size, int):
-            return size
-        name = self.emit(size)
+        return size if isinstance(size, int) else self._symbol(self.emit(size))
+
+    def _symbol(self, name: str) -> Size:
         self.names[f"%{name}"] = name
         return symbolic.symbol(f"%{name}")
 

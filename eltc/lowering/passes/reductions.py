@@ -71,7 +71,7 @@ class _Expansion:
         if 0 in shape:
             return broadcast(np.zeros((), x.dtype) if 0 in result else identity_of(combine, x.dtype), result)
         if dtypes.is_float(x.dtype) and not is_ordered(combine, x.dtype) and not self._compares_floats(x, axes):
-            return by_order_keys(x, combine, lambda keys: self.reduce(keys, result, combine, axes))
+            return by_order_keys(x, combine, lambda keys: self.reduce(keys, result, "maximum", axes))
         if len(axes) == 1:
             return self._along(x, combine, first)
         merged = reshape(x, (*[None] * first, symbolic.product(shape[first:end]), *shape[end:]))
