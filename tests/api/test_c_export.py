@@ -144,9 +144,15 @@ int main(void) {
     int wrong = net_f(x, y[0], scratch) | net_f_parallel(x, y[1], scratch, in_turn, NULL);
     wrong |= net_f(x, y[2]) | net_f_parallel(x, y[3], in_turn, NULL);
     for (int i = 0; i < 4; i++) wrong |= y[i][7] != 5;
-#ifndef __cplusplus
-    wrong |= net_g((const float[]){1, 2, 3}, y[0]) | (y[0][0] != 6);
+#ifdef __cplusplus
+    auto address = net_f;
+    wrong |= net_f_parallel(x, y[0], [](void *, net_task t, void *w, int64_t n) { [t, w, n] { t(w, 0, n); }(); }, NULL);
+#else
+    int (*address)(const float *, float *) = net_f;
+    wrong |= net_g((const float[]){1, 2}, y[0]) | (y[0][0] != 3);
+    wrong |= net_g_parallel((const float[]){4, 5, 0}, y[0], in_turn, NULL) | (y[0][0] != 9);
 #endif
+    wrong |= address(x, y[0]);
     free(scratch);
     return wrong;
 }
@@ -156,7 +162,7 @@ int main(void) {
 @pytest.mark.parametrize("language", ["c", "c++"])
 def test_a_caller_may_pass_the_scratch_that_an_earlier_release_asked_for(language, tmp_path):
     columns = eltc.jit(lambda x: x.max(0)).export("float32[32,1024]", name="f")  # 0.2.0 asked for 128 KB
-    eltc.compile(columns, eltc.sum.export("float32[3]", name="g")).save_c(tmp_path, "net")
+    eltc.compile(columns, eltc.sum.export("float32[2]", name="g")).save_c(tmp_path, "net")
     (tmp_path / "main.txt").write_text(CALLS_WITH_AND_WITHOUT_SCRATCH)
     options = [*STRICT, "-std=c99" if language == "c" else "-std=c++11"]
     subprocess.run([tool("gcc"), *options, "-x", language, "-c", "main.txt"], cwd=tmp_path, check=True)
