@@ -48,12 +48,12 @@ def _is_part_of_another(code: types.CodeType) -> bool:
 def _stores_outside(code: types.CodeType) -> bool:
     """Whether it assigns to an attribute, to a name that is not its own, or puts an item in one of those."""
     steps = [(step, step.positions and step.positions[::2]) for step in dis.get_instructions(code)]
-    items = {start for step, start in steps if step.opname == "STORE_SUBSCR" or _adds(step)}  # by their first column
-    for step, start in steps:
+    items = {start for step, start in steps if step.opname == "STORE_SUBSCR"}  # where each starts in the source
+    for (step, start), (following, _start) in itertools.pairwise(steps):
         action, _, place = step.opname.partition("_")
         is_outside = place in ("ATTR", "GLOBAL") or (place == "DEREF" and step.argval in code.co_freevars)
-        is_container = start in items and not _adds(step) and step.argval not in ("np", "numpy")
-        if is_outside and (action == "STORE" or is_container):
+        is_added_to = _adds(following) and step.argval not in ("np", "numpy")
+        if is_outside and (action == "STORE" or start in items or is_added_to):
             return True
     return "setdefault" in code.co_names
 
