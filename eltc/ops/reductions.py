@@ -168,7 +168,8 @@ def by_order_keys(x: Tracer, combine: str, largest: Callable[[Tracer], Any]) -> 
     """The "maximum" or the "minimum" of floats, where `largest` takes the maximum of integers.
 
     Floats of the winning sign are in order already. Taking the others from infinity's bits reverses them, puts them
-    below those, and wraps their NaNs around to the top. The same step undoes that.
+    below those, and wraps their NaNs around to the top. The same step undoes that. For a minimum the negative floats
+    win, and they are in order as unsigned integers.
     """
     signed, is_maximum = dtypes.signed_like(x.dtype), combine == "maximum"
     if _has_no_sign(x) and is_maximum:

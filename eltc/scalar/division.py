@@ -16,7 +16,7 @@ import numpy as np
 from eltc.base import dtypes
 from eltc.base.dtypes import F32, F64, I32
 from eltc.scalar.elementary.floats import mantissa_bits, smallest_normal
-from eltc.scalar.machine import rounds_alike
+from eltc.scalar.machine import ROUNDINGS, rounds_alike
 from eltc.scalar.program import ScalarProgram, always_run
 from eltc.scalar.ranges import Ranges, magnitude
 from eltc.scalar.reciprocals import proved_reciprocal
@@ -35,7 +35,7 @@ def without_division(roots: Sequence[Value], invariants: Invariants) -> list[Val
         return x.args[1] in invariants and not _is_power_of_two(x.args[1])
 
     def before_rounding(x: Value) -> Value:
-        if x.primitive != "round" or not is_replaceable(quotient := x.args[0]):
+        if x.primitive not in ROUNDINGS or not is_replaceable(quotient := x.args[0]):
             return x
         return x.with_args((_for_a_code(*quotient.args), x.args[1]))
 
@@ -60,7 +60,10 @@ def _is_power_of_two(x: Value) -> bool:
 
 
 def _moderate(x: Value) -> float:
-    """For an exact remainder, a divisor must be within this factor of 1, and a dividend within about its square."""
+    """A divisor must be within this factor of 1, and a dividend between its powers -2.5 and 2.
+
+    The quotient is then a normal number, and the remainder is exact. A square root is never below that range.
+    """
     return 2.0 ** (np.finfo(x.dtype).maxexp // 4)
 
 

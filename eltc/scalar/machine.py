@@ -6,7 +6,7 @@ Each has a portable form here, in the plain primitives. A back end may put its o
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,9 @@ from eltc.scalar.values import Value, bits, const, convert, copy_sign, greater, 
 
 WEIGHT_BITS = 24  # with the sign
 PICK_ENTRIES = 32
+ROUNDINGS = ("round", "round_away")
 # These work on a whole register of bytes at once.
-BYTE_PRIMITIVES = ("round", "narrow", "weighted_sum", "centred_product", "high_product", "lookup")
+BYTE_PRIMITIVES = (*ROUNDINGS, "narrow", "weighted_sum", "centred_product", "high_product", "lookup")
 
 
 class Abilities(NamedTuple):
@@ -36,12 +37,12 @@ class Abilities(NamedTuple):
     fast_sum_lanes: int = 0  # that keep its adders busy, where `fast=True` lets it have more than the exact order
 
 
-def round_to_code(x: Value, zero_point: Value, halves: Literal["", "away"] = "") -> Value:
+def round_to_code(x: Value, zero_point: Value, *, away: bool = False) -> Value:
     """A float32 rounded, plus an 8-bit zero point, saturated to its type. NaN rounds to 0.
 
-    Halves go to even, or else "away" from zero.
+    Halves go to even, or else `away` from zero.
     """
-    return Value("round", (x, zero_point), zero_point.dtype, name=halves)
+    return Value("round_away" if away else "round", (x, zero_point), zero_point.dtype)
 
 
 def below_a_half(dtype: DType) -> float:
@@ -114,9 +115,9 @@ def rounded_code(x: Value, zero_point: Value, code: DType) -> Value:
 
 def portable(x: Value) -> Value:
     """A rewrite rule from the machine primitives to the plain ones."""
-    if x.primitive == "round":
-        number, zero_point = x.args
-        return convert(rounded_code(rounded_away(number) if x.name else number, zero_point, x.dtype), x.dtype)
+    if x.primitive in ROUNDINGS:
+        number = rounded_away(x.args[0]) if x.primitive == "round_away" else x.args[0]
+        return convert(rounded_code(number, x.args[1], x.dtype), x.dtype)
     if x.primitive == "narrow":
         low, high = dtypes.integer_range(x.dtype)
         return convert(lesser(greater(x.args[0], low), high), x.dtype)

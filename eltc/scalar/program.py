@@ -13,7 +13,7 @@ from eltc.scalar.values import Value
 
 _FREE = ("const", "assumed", "bitcast", "result", "branch", "rounds_alike")
 # In the time of a plain primitive.
-_SLOW = {"read_at": 16, "div": 8, "sqrt": 8, "round": 2, "weighted_sum": 6, "centred_product": 4}
+_SLOW = {"read_at": 16, "div": 8, "sqrt": 8, "round": 2, "round_away": 2, "weighted_sum": 6, "centred_product": 4}
 _COMPARISONS = ("eq", "ne", "lt", "le")
 _CHANGE_TYPE = ("convert", "from_half", "to_half", "read_at", "gather", "branch", "loop", "result", "pick", "call")
 _NUMBERED = ("read", "read_at", "gather", "result", "branch", "loop", "lookup")
@@ -92,6 +92,6 @@ class ScalarProgram(NamedTuple):
             names[x] = f"%{len(lines)}"
             operands = [*(names[arg] for arg in x.args), *[str(x.immediate)] * (x.primitive in _NUMBERED)]
             rounding = "" if x.rounding == "exact" else f" ({x.rounding})"
-            verb = f"{x.primitive} {x.name}".rstrip() if x.primitive in ("call", "round") else x.primitive
+            verb = f"call {x.name}" if x.primitive == "call" else x.primitive
             lines.append(f"{names[x]}: {x.dtype} = {verb} {', '.join(operands)}".rstrip() + rounding)
         return "\n".join([*lines, f"store {', '.join(names[x] for x in self.results)}"])

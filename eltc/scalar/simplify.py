@@ -146,7 +146,7 @@ def _halves_away(x: Value) -> Value:
         return x
     for number, nudge in (total.args, total.args[::-1]):
         if _with_the_sign_of(number, nudge) == const(machine.below_a_half(F32), F32).immediate:
-            return machine.round_to_code(number, x.args[1], "away")
+            return machine.round_to_code(number, x.args[1], away=True)
     return x
 
 

@@ -122,8 +122,10 @@ def test_a_root_over_a_constant_needs_no_divide():
     assert "arith.divf" in eltc.jit(lambda x: x / 0.0997).mlir(x, target="x86-64-v3")
 
 
-@each_instruction_set
-def test_halves_round_away_from_zero(cpu, tmp_path):
+@pytest.mark.parametrize("target", [*sampled(INSTRUCTION_SETS, "cpu", "x86-64-v3"), "vulkan"])
+def test_halves_round_away_from_zero(target, request, tmp_path):
+    if target == "vulkan":
+        request.getfixturevalue("vulkan")
     below_half, scale = np.nextafter(np.float32(0.5), 0), np.float32(0.37)
     x = neighbours(np.arange(-300, 300, dtype="f4") / 2, 3).ravel()
     x = np.hstack([x, neighbours(x * scale, 1).ravel(), hard_values("float32").repeat(64)])
@@ -135,7 +137,7 @@ def test_halves_round_away_from_zero(cpu, tmp_path):
         return np.clip(np.nan_to_num(np.trunc(whole)) + zero_point, -128, 127).astype("int8")
 
     calls = [(eltc.jit(written_out), [x]), (eltc.jit(lambda x: eltc.quantize(x, scale, 3, rounding="away")), [x])]
-    (away, plus_a_half), quantized = built_for(cpu, calls, tmp_path)
+    (away, plus_a_half), quantized = built_for(target, calls, tmp_path)
     with np.errstate(all="ignore"):
         assert_same(away, codes(x.astype("f8") + np.copysign(0.5, x)))
         assert_same(plus_a_half, codes(x + np.copysign(np.float32(0.5), x)))

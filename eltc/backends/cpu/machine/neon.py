@@ -30,7 +30,7 @@ class Neon(VectorUnit):
     def round(self, x: Value) -> Value:
         ratio, zero_point = x.args
         # The conversion saturates, and gives 0 for NaN.
-        name = "fcvtas" if x.name == "away" else "fcvtns"
+        name = "fcvtas" if x.primitive == "round_away" else "fcvtns"
         whole = vectors.concatenate([_call(name, I32, 4, part) for part in self.registers(ratio)])
         shifted = vectors.intrinsic("sadd.sat", I16, self.lanes, self._halved(whole, I16), convert(zero_point, I16))
         return self._halved(shifted, x.dtype)

@@ -30,7 +30,7 @@ def select_instructions(roots: Sequence[Value], unit: VectorUnit, lanes: int, sp
     """
     same_in_all_lanes = Invariants(lambda leaf: leaf.name in splats)
     in_order = tuple(range(lanes))
-    with_any = {"round": unit.round, "narrow": unit.narrow, "high_product": unit.high_product}
+    with_any = {"round": unit.round, "round_away": unit.round, "narrow": unit.narrow, "high_product": unit.high_product}
     with_splats = {"weighted_sum": unit.weighted_sum, "centred_product": unit.centred_product}
 
     def select(x: Value) -> Value:
