@@ -8,7 +8,7 @@ import itertools
 import sys
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from eltc.base.errors import is_eltcs
 from eltc.graph.tracing import is_traced
@@ -49,15 +49,17 @@ def _stores_outside(code: types.CodeType) -> bool:
     """Whether it assigns to an attribute, to a name that is not its own, or puts an item in one of those."""
     steps = [(step, step.positions and step.positions[::2]) for step in dis.get_instructions(code)]
     items = {start for step, start in steps if step.opname == "STORE_SUBSCR"}  # where each starts in the source
-    for (step, start), (following, _start) in itertools.pairwise(steps):
+    for number, (step, start) in enumerate(steps):
         action, _, place = step.opname.partition("_")
         is_outside = place in ("ATTR", "GLOBAL") or (place == "DEREF" and step.argval in code.co_freevars)
-        is_added_to = _adds(following) and step.argval not in ("np", "numpy")
+        is_added_to = step.argval not in ("np", "numpy") and _adds([each for each, _ in steps[number + 1 : number + 3]])
         if is_outside and (action == "STORE" or start in items or is_added_to):
             return True
     return "setdefault" in code.co_names
 
 
-def _adds(step: dis.Instruction) -> bool:
-    """Whether it looks up a method that puts an item in a list or a deque."""
-    return step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in ("append", "appendleft", "extend", "insert")
+def _adds(steps: Sequence[dis.Instruction]) -> bool:
+    """Whether two steps start a call that puts something other than a constant in a list or a deque."""
+    is_method = len(steps) == 2 and steps[0].opname in ("LOAD_METHOD", "LOAD_ATTR")
+    is_constant = is_method and steps[1].opname in ("LOAD_CONST", "LOAD_SMALL_INT")
+    return is_method and not is_constant and steps[0].argval in ("append", "appendleft", "extend")
