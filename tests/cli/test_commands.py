@@ -440,7 +440,7 @@ def test_cache(tmp_path, monkeypatch):
 @pytest.mark.exhaustive(targets=2)
 def test_an_interrupt_leaves_no_process_or_file(tmp_path, targets, send, number):
     compiler = tmp_path / "endless-compiler"
-    compiler.write_text(f"#!/bin/sh\ntouch {tmp_path}/started.$$\nexec sleep 60\n")
+    compiler.write_text(f"#!/bin/sh\n: > {tmp_path}/started.$$\nexec sleep 60\n")
     compiler.chmod(0o755)
     Path("scratch").mkdir()
     script = (
@@ -462,4 +462,19 @@ def test_an_interrupt_leaves_no_process_or_file(tmp_path, targets, send, number)
     assert process.returncode == 128 + number
     assert not list(Path("scratch").iterdir())
     with pytest.raises(ProcessLookupError):
-        os.killpg(process.pid, 0)
+        for _ in range(200):  # a child that died before it was registered is left for init to reap
+            os.killpg(process.pid, 0)
+            time.sleep(0.05)
+
+
+@pytest.mark.parametrize("then", ["time.sleep(60)", "pass"])
+def test_an_interrupt_inside_a_finalizer_is_not_lost(then):
+    script = f"""
+import signal, time, weakref
+from eltc.cli.signals import exiting_cleanly
+with exiting_cleanly():
+    weakref.finalize(set(), lambda: (signal.raise_signal(signal.SIGTERM), time.sleep(60)))
+    {then}
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=30, check=False)
+    assert (done.returncode, done.stderr) == (128 + signal.SIGTERM, b"")
