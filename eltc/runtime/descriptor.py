@@ -86,6 +86,21 @@ class LaunchDescriptor(NamedTuple):
     def keys(self, role: Role) -> list[int]:
         return [buffer.key for buffer in self.buffers if buffer.role == role]
 
+    def races(self, position: int) -> bool:
+        """Whether IREE may run the last dispatch while another still reads this input.
+
+        It orders dispatches only by what they pass on, and cannot know that a result lies over an input.
+        """
+        if not self.dispatches:
+            return False
+        needed = set(self.dispatches[-1].bindings)
+        for call in reversed(self.dispatches[:-1]):
+            if not needed.isdisjoint(call.bindings[-call.written :]):
+                needed.update(call.bindings)
+            elif self.buffers[position] in call.bindings:
+                return True
+        return False
+
     def __str__(self) -> str:
         lines = [f"takes {', '.join([*map(str, self.buffers), *self.sizes])}"]
         lines += [f"result{key}: {layout}" for key, layout in enumerate(self.results)]

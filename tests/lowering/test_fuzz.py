@@ -70,7 +70,7 @@ def _slice(pick):
 
 
 def _assigned(x, y, key):
-    x = x.copy()
+    x = np.array(x)  # a NumPy scalar takes no assignment
     x[key] = y.ravel()[0] if key[-1] == 0 else x[key] + x.dtype.type(1)
     return x
 

@@ -12,7 +12,7 @@ import pytest
 import eltc
 from support import planning
 from support.arrays import assert_same, on_each_executor
-from support.effort import EXHAUSTIVE
+from support.effort import EXHAUSTIVE, sampled
 
 EXAMPLES = int(os.environ.get("ELTC_FUZZ_EXAMPLES", "12" if EXHAUSTIVE else "2"))
 SEED = int(os.environ.get("ELTC_FUZZ_SEED", "0"))
@@ -163,3 +163,9 @@ def test_random_programs(target, number):
     with planning.limits(**limits), planning.storing(lambda node: pick.random() < stored_share or None):
         actual = on_each_executor(lambda: kernel(*arrays))
     assert_same(actual, program(*arrays))
+
+
+@pytest.mark.parametrize("number", sampled([2249, 2384, 2335], 2249))
+def test_scratch_is_read_before_it_is_reused(vulkan, number):
+    """In these programs, IREE would move a write before an earlier read, if nothing tied the two together."""
+    test_random_programs(vulkan, number)

@@ -62,12 +62,15 @@ def emit_module(
 
 
 def _host_body(name: str, launch: LaunchDescriptor, tensors: Mapping[Buffer, Tensor], code: IndexCode) -> HostBody:
-    current, calls = dict(tensors), []
-    for number, call in enumerate(launch.dispatches or ()):
+    current, calls, dispatches = dict(tensors), [], launch.dispatches or ()
+    last_write = {buffer: n for n, call in enumerate(dispatches) for buffer in call.bindings[-call.written :]}
+    for number, call in enumerate(dispatches):
         workload, parameters = ([*map(code.emit, sizes)] for sizes in (call.workload, call.constants))
         operands = [current[buffer] for buffer in call.bindings]
-        calls.append(HostCall(call.executable, workload, parameters, operands, operands[-call.written :]))
-        for i, buffer in enumerate(call.bindings[-call.written :]):
+        # IREE may move a write before an earlier read of its tensor. So such a read gives the tensor on as a result.
+        tied = [buffer for buffer in call.bindings if last_write.get(buffer, -1) >= number]
+        calls.append(HostCall(call.executable, workload, parameters, operands, [current[buffer] for buffer in tied]))
+        for i, buffer in enumerate(tied):
             current[buffer] = current[buffer]._replace(name=f"call{number}#{i}")
     results = [tensor for buffer, tensor in current.items() if buffer.role == "result"]
     return HostBody(list(name.encode()), [tensors[buffer] for buffer in launch.embedded], code.steps, calls, results)

@@ -138,7 +138,7 @@ class HostCall(NamedTuple):
     workload: Sequence[str]
     parameters: Sequence[str]
     operands: Sequence[Tensor]
-    written: Sequence[Tensor]
+    written: Sequence[Tensor]  # by it, or by a later call that must wait for it
 
 
 class HostBody(NamedTuple):

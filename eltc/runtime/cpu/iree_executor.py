@@ -14,6 +14,7 @@ from eltc.base.process import Cache
 from eltc.runtime.arrays import OperandAccess, buffer_of
 from eltc.runtime.cpu import threads
 from eltc.runtime.cpu.launch import CpuLaunch
+from eltc.runtime.outs import overlap
 from eltc.runtime.plan import LaunchPlan
 from eltc.runtime.pool import new_array
 from eltc.runtime.program import Program
@@ -52,8 +53,12 @@ class IreeLaunch(CpuLaunch):
     def _execute(self, inputs: Sequence[Array], results: Sequence[Array], *, overwrites: bool) -> Sequence[Array]:
         plan, device = self._plan, hal_device(self._threads)
         results = results or [*map(new_array, plan.results)]
+        read = [buffer_of(array, access.layout) for array, access in zip(inputs, self._accesses)]
+        for key, position in plan.descriptor.overwrites if overwrites else ():
+            if plan.descriptor.races(position) and overlap(results[key], read[position]):
+                read[position] = read[position].copy()
         buffers = [
-            *(buffer_of(array, access.layout) for array, access in zip(inputs, self._accesses)),
+            *read,
             *(buffer_of(results[key], plan.results[key]) for key in self._written),
             *map(new_array, self._scratch),
         ]

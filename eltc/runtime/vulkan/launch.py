@@ -45,8 +45,9 @@ _allocation: Callable[[DeviceArray], Allocation] = operator.attrgetter("_memory.
 def why_indirect(plan: LaunchPlan, inputs: Sequence[Any], key: int, out: Any) -> str | None:
     if not isinstance(out, DeviceArray):
         return None if has_layout(out, plan.results[key]) else WHY_NOT_ITS_LAYOUT
-    aliases = ((key, position) for position, array in enumerate(inputs) if array is out)
-    return None if plan.descriptor.overwrites.issuperset(aliases) else WHY_OVERLAPS
+    descriptor, aliases = plan.descriptor, (position for position, array in enumerate(inputs) if array is out)
+    is_safe = all((key, position) in descriptor.overwrites and not descriptor.races(position) for position in aliases)
+    return None if is_safe else WHY_OVERLAPS
 
 
 class VulkanLaunch(Launch):
