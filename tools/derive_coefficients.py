@@ -114,6 +114,11 @@ def fit(
     return Entry(name, meaning, numbers, float(error * 2**form.precision))
 
 
+def fit_exp2(form: Format, name: str, terms: tuple[int, int], remark: str = "") -> Entry:
+    about = f"2^r = 1 + r·P(r) for |r| <= 1/2{remark}"
+    return fit(form, name, about, terms, (-0.5, 0.5), lambda r: (2**r - 1) / r, lambda r: (abs(r) + 0.01) / 2**r)
+
+
 def fit_odd(form: Format, name: str, terms: tuple[int, int], limit: Real, function: Function) -> Entry:
     return fit(
         form,
@@ -148,15 +153,7 @@ def exponentials(form: Format) -> Iterator[Entry]:
         lambda r: (mp.expm1(r) - r) / r**2,
         lambda r: abs(r) + 0.01,
     )
-    yield fit(
-        form,
-        "EXP2",
-        "2^r = 1 + r·P(r) for |r| <= 1/2",
-        (6, 11),
-        (-0.5, 0.5),
-        lambda r: (2**r - 1) / r,
-        lambda r: (abs(r) + 0.01) / 2**r,
-    )
+    yield fit_exp2(form, "EXP2", (6, 11))
     yield fit_odd(form, "SINH", (4, 7), 1, mp.sinh)
     yield fit_odd(form, "TANH", (5, 12), 0.625, mp.tanh)
 
@@ -324,16 +321,8 @@ def pieces(form: Format) -> Iterator[Entry]:
 def short_activations(form: Format) -> Iterator[Entry]:
     if form.width != 32:
         return
-    for name, terms in (("MEDIUM_EXP2", 5), ("SHORT_EXP2", 4)):
-        yield fit(
-            form,
-            name,
-            "2^r = 1 + r·P(r) for |r| <= 1/2, with fewer terms",
-            (terms, terms),
-            (-0.5, 0.5),
-            lambda r: (2**r - 1) / r,
-            lambda r: (abs(r) + 0.01) / 2**r,
-        )
+    yield fit_exp2(form, "MEDIUM_EXP2", (5, 5), ", with fewer terms")
+    yield fit_exp2(form, "SHORT_EXP2", (4, 4), ", with fewer terms")
     yield fit(
         form,
         "SHORT_NORMAL_TAIL",

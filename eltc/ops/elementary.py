@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from eltc.base.dtypes import F32
 from eltc.ops.define import Decorator, elementwise
 from eltc.ops.rules import FLOATING, like
 from eltc.scalar import elementary
 from eltc.scalar.elementary import short_activations
 from eltc.scalar.machine import either
 from eltc.scalar.ranges import if_at_most
-from eltc.scalar.relaxing import if_fast
+from eltc.scalar.relaxing import shorter_if_fast
 from eltc.scalar.values import Value
 
 
@@ -37,10 +36,11 @@ def _from_math(function: Callable[[float], float]) -> Decorator:
 def exp(x: Value) -> Value:
     """e to the power x."""
     precise = elementary.exp(x)
-    if x.dtype != F32:
-        return precise
-    short = either(precise, short_activations.exp_of_negative(x))  # scalef makes the precise one as short
-    return if_fast(if_at_most(x, 0, short, precise), precise)
+
+    def short(x: Value) -> Value:  # with scalef, the precise one is as short
+        return if_at_most(x, 0, either(precise, short_activations.exp_of_negative(x)), precise)
+
+    return shorter_if_fast(x, short, precise)
 
 
 @_like(np.exp2)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from eltc.base.dtypes import F32, Array
+from eltc.base.dtypes import Array
 from eltc.base.errors import ArgumentError
 from eltc.graph.op import Traits
 from eltc.graph.tracing import apply
@@ -19,12 +18,8 @@ from eltc.ops.rules import FLOATING
 from eltc.scalar import elementary
 from eltc.scalar.casts import widen
 from eltc.scalar.elementary import short_activations
-from eltc.scalar.relaxing import if_fast
+from eltc.scalar.relaxing import shorter_if_fast
 from eltc.scalar.values import Value
-
-
-def _shorter_if_fast(x: Value, short: Callable[[Value], Value], precise: Value) -> Value:
-    return if_fast(short(x), precise) if x.dtype == F32 else precise
 
 
 @elementwise(FAMILY, FLOATING, reference=in_float64(lambda x, a: np.where(x >= 0, x, a * np.expm1(x))), ulp=4)
@@ -36,14 +31,14 @@ def elu(x: Value, alpha: Any = 1) -> Value:
 @elementwise(FAMILY, FLOATING, reference=in_float64(references.sigmoid), ulp=4, traits=Traits(ufunc_names=("expit",)))
 def sigmoid(x: Value) -> Value:
     """1 / (1 + exp(-x))."""
-    return _shorter_if_fast(x, short_activations.sigmoid, elementary.sigmoid(x))
+    return shorter_if_fast(x, short_activations.sigmoid, elementary.sigmoid(x))
 
 
 @elementwise(FAMILY, FLOATING, reference=in_float64(references.swish), ulp=8)
 def swish(x: Value, slope: Any = 1) -> Value:
     """x · sigmoid(slope · x)."""
     precise = elementary.swish(x, slope)
-    return _shorter_if_fast(x, short_activations.swish, precise) if slope.literal == 1 else precise
+    return shorter_if_fast(x, short_activations.swish, precise) if slope.literal == 1 else precise
 
 
 @elementwise(FAMILY, FLOATING, reference=in_float64(lambda x: np.logaddexp(0, x)), ulp=4)
@@ -61,8 +56,8 @@ def mish(x: Value, threshold: Any = 20) -> Value:
 def _lower_gelu(x: Value, approximate: str, dtype: str | None = None) -> Value:
     x = widen(x)
     if approximate == "tanh":
-        return _shorter_if_fast(x, short_activations.gelu_tanh, elementary.gelu_tanh(x))
-    return _shorter_if_fast(x, short_activations.gelu, elementary.gelu(x))
+        return shorter_if_fast(x, short_activations.gelu_tanh, elementary.gelu_tanh(x))
+    return shorter_if_fast(x, short_activations.gelu, elementary.gelu(x))
 
 
 def _gelu(x: Array, approximate: str, dtype: str | None = None) -> Any:

@@ -51,6 +51,10 @@ class DispatchCall(NamedTuple):
     workload: tuple[Size, ...]  # on a CPU, the number of workgroups; for Vulkan, what IREE derives that from
     work: Size  # an estimate of the time on one core, in primitives and bytes
 
+    @property
+    def outputs(self) -> tuple[Buffer, ...]:
+        return self.bindings[-self.written :]
+
 
 class Slabs(NamedTuple):
     """How to run a function on a part of its outermost loop, as for buffers beyond what a GPU binds."""
@@ -95,7 +99,7 @@ class LaunchDescriptor(NamedTuple):
             return False
         needed = set(self.dispatches[-1].bindings)
         for call in reversed(self.dispatches[:-1]):
-            if not needed.isdisjoint(call.bindings[-call.written :]):
+            if not needed.isdisjoint(call.outputs):
                 needed.update(call.bindings)
             elif self.buffers[position] in call.bindings:
                 return True

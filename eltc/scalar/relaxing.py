@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from eltc.base.dtypes import F32, F64
 from eltc.scalar.rewriting import Invariants, RewriteRule
 from eltc.scalar.values import Value, const
@@ -10,6 +12,11 @@ from eltc.scalar.values import Value, const
 def if_fast(short: Value, precise: Value) -> Value:
     """The first with `fast=True`, and the second without."""
     return Value("if_fast", (short, precise), precise.dtype)
+
+
+def shorter_if_fast(x: Value, short: Callable[[Value], Value], precise: Value) -> Value:
+    """Only float32 has short forms."""
+    return if_fast(short(x), precise) if x.dtype == F32 else precise
 
 
 def strict(x: Value) -> Value:

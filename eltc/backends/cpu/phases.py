@@ -41,6 +41,7 @@ class Block:
         self._early = max((span.need[1] - span.need[0] for span in fused.blocking.spans), default=0)
         self.ticks = self.prologue.emit(self._count + self._early) if fused.blocking.slides else ""
         self.each_tick = IndexCode("h", self.prologue.names)
+        self._prefetches = prefetches([phase.stage for phase in fused.phases], dict(fused.blocking.local))
 
     def phase(self, number: int) -> tuple[PhaseForm, list[str], str]:
         """A phase's form, the values of that form's sizes, and its number of rows if it may have none."""
@@ -101,8 +102,7 @@ class Block:
 
     def _ahead(self, number: int) -> dict[Buffer, Size]:
         """How far past its reads a phase prefetches: one block, or nothing in an array that is small."""
-        fused, ahead = self._fused, {}
-        wanted = prefetches([phase.stage for phase in fused.phases], dict(fused.blocking.local))
+        fused, wanted, ahead = self._fused, self._prefetches, {}
         for buffer, address in fused.phases[number].stage.reads:
             if buffer in wanted and wanted[buffer].phase == number and address.strides[0] != 0:
                 row = fused.steps[number] * address.strides[0]

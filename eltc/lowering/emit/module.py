@@ -63,7 +63,7 @@ def emit_module(
 
 def _host_body(name: str, launch: LaunchDescriptor, tensors: Mapping[Buffer, Tensor], code: IndexCode) -> HostBody:
     current, calls, dispatches = dict(tensors), [], launch.dispatches or ()
-    last_write = {buffer: n for n, call in enumerate(dispatches) for buffer in call.bindings[-call.written :]}
+    last_write = {buffer: n for n, call in enumerate(dispatches) for buffer in call.outputs}
     for number, call in enumerate(dispatches):
         workload, parameters = ([*map(code.emit, sizes)] for sizes in (call.workload, call.constants))
         operands = [current[buffer] for buffer in call.bindings]

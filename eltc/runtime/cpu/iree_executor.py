@@ -48,14 +48,15 @@ class IreeLaunch(CpuLaunch):
         super().__init__(plan, accesses)
         self._program, self._threads, self._sizes = program, thread_count(plan), plan.sizes
         self._written = plan.written
+        self._racing = [pair for pair in plan.descriptor.overwrites if plan.descriptor.races(pair[1])]
         self._scratch = [Layout.dense(dtypes.U8, (length,)) for length in plan.scratch]
 
     def _execute(self, inputs: Sequence[Array], results: Sequence[Array], *, overwrites: bool) -> Sequence[Array]:
         plan, device = self._plan, hal_device(self._threads)
         results = results or [*map(new_array, plan.results)]
         read = [buffer_of(array, access.layout) for array, access in zip(inputs, self._accesses)]
-        for key, position in plan.descriptor.overwrites if overwrites else ():
-            if plan.descriptor.races(position) and overlap(results[key], read[position]):
+        for key, position in self._racing:
+            if overwrites and overlap(results[key], read[position]):
                 read[position] = read[position].copy()
         buffers = [
             *read,

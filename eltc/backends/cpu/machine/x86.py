@@ -71,9 +71,8 @@ class X86(VectorUnit):
     def round(self, x: Value) -> Value:
         ratio, zero_point = x.args
         fast, careful = ratio.args[::2] if ratio.primitive == "rounds_alike" else (ratio, ratio)
-        if (
-            x.primitive == "round_away"
-        ):  # setting the last bit moves a half outwards, and takes no other float across one
+        if x.primitive == "round_away":
+            # Setting the last bit moves a half outwards, and takes no other float across one.
             fast, careful = bitcast(bits(fast) | 1, F32), machine.rounded_away(careful)
         words = self._nearest_words(fast)
         careful = select(is_nan(careful), 0, greater(lesser(careful, 2**15), -(2**15)))
